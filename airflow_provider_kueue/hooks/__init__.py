@@ -1,0 +1,1 @@
+"""What the operators, sensors and triggers take from Airflow."""

@@ -1,0 +1,1 @@
+"""Kubernetes itself: credentials, requests, shared watches and logs."""

@@ -1,0 +1,1 @@
+"""Roles, the Workload and its status protocol, and placement. No I/O."""

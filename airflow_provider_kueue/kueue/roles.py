@@ -1,0 +1,88 @@
+"""A run as the core knows it: a list of roles. Spark and every other kind translate to this."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from airflow_provider_kueue.kube.names import is_label_key
+from airflow_provider_kueue.kube.objects import Json
+
+
+class Topology(BaseModel):
+    """Where Kueue's topology-aware scheduling puts a role's pods. Set exactly one field."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    required: str | None = None
+    """A node label: all pods share one value of it, or the job waits."""
+    preferred: str | None = None
+    """A node label: all pods share one value of it where they can."""
+    unconstrained: bool = False
+    """Any nodes that have room."""
+
+    @model_validator(mode="after")
+    def _exactly_one(self) -> Self:
+        levels = [level for level in (self.required, self.preferred) if level is not None]
+        if len(levels) + self.unconstrained != 1:
+            raise ValueError("set exactly one of required, preferred and unconstrained")
+        if levels and not is_label_key(levels[0]):
+            raise ValueError(f"{levels[0]!r} is not a node label, such as kubernetes.io/hostname")
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Growth:
+    """Lets a generated role go past its count: each further pod asks Kueue for its own quota."""
+
+    max_count: int | None = None
+    priority_class: str | None = None
+    """A WorkloadPriorityClass. Without one, growth has the run's priority."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Role:
+    """Pods of one shape: one pod set of the Workload."""
+
+    name: str
+    count: int
+    template: Json
+    """A PodTemplateSpec. For a generated role it is only the shape that is reserved."""
+    container: str
+    """The container whose exit is the pod's verdict. Any others are sidecars."""
+    generated: bool = False
+    """The driver creates these pods, with `marks.marked`; otherwise we do."""
+    lead: bool = False
+    """This pod's exit ends the run. Without a lead, every created pod must succeed."""
+    replacements: int = 0
+    """How many failed pods of a created role are replaced before the run fails."""
+    min_count: int | None = None
+    """The fewest pods that the run accepts, for partial admission. One role may have it."""
+    ready_count: int | None = None
+    """How many pods make the role ready, if fewer than were granted."""
+    surplus: Literal["hold", "delete"] = "hold"
+    """What becomes of generated pods that there is no quota for."""
+    growth: Growth | None = None
+    topology: Topology | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSpec:
+    """Everything that one run creates. Equal input must give an equal spec: retries compare it."""
+
+    name: str
+    namespace: str
+    queue_name: str
+    kind: str
+    """A lower-case word, such as `spark`. It prefixes the application id."""
+    roles: tuple[Role, ...]
+    attachments: tuple[Json, ...] = ()
+    """ConfigMaps, Secrets and Services, named after the run and owned by its Workload."""
+    id_label: str | None = None
+    """A label that created pods get as they are ungated, holding that attempt's application id."""
+    priority_class: str | None = None
+    """A WorkloadPriorityClass. Without one, the pods' PriorityClass counts."""
+    max_run_seconds: int | None = None
+    suspended: bool = False
+    warnings: tuple[str, ...] = ()
+    """Settings that mean nothing here, to show to the user."""

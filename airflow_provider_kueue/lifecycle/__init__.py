@@ -1,0 +1,1 @@
+"""The one lifecycle of a run: a pure decision, and the runner that applies it."""
