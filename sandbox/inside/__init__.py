@@ -1,0 +1,1 @@
+"""What runs inside the namespaces, as their first process."""

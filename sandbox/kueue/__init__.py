@@ -1,0 +1,1 @@
+"""Kueue, with its manager running beside the cluster and not in a pod."""

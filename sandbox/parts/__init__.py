@@ -1,0 +1,88 @@
+"""Everything the sandbox is made of, and the version of each part."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from sandbox.parts import conda, debian, java, kueue, layers, pypi, spark
+from sandbox.parts.cache import Part
+
+KUBERNETES_VERSION = "1.34.3"
+KUEUE_VERSION = "v0.17.8"
+SPARK4_VERSION = "4.3.0"
+SPARK3_VERSION = "3.5.10"
+
+FILES = Path(__file__).parent / "files"
+
+KUBERNETES = Part(
+    "kubernetes",
+    conda.install,
+    (
+        f"kubernetes-server =={KUBERNETES_VERSION}",
+        f"kubernetes-client =={KUBERNETES_VERSION}",
+        "coredns ==1.8.4",
+        "runc ==1.4.1",
+    ),
+)
+# Before etcd 3.5.13, the API server refuses any watch that gives no resourceVersion.
+NODE_TOOLS = Part(
+    "node-tools",
+    debian.unpack,
+    ("trixie", "etcd-server", "containerd", "containernetworking-plugins", "busybox-static"),
+)
+KUEUE = Part("kueue", kueue.build, (KUEUE_VERSION,))
+JDK = Part("jdk", conda.install, ("openjdk ==17.0.18",))
+JAVA_RUNTIME = Part("java-runtime", java.link_runtime, (JDK,))
+IMAGE_PACKAGES = Part(
+    "image-packages",
+    debian.unpack_with_dependencies,
+    (
+        "bookworm",
+        *("bash", "dash", "coreutils", "findutils", "grep", "sed", "mawk", "procps", "hostname"),
+        *("libc-bin", "libnss-wrapper", "libstdc++6", "python3", "tini"),
+    ),
+)
+
+
+def _spark_home(version: str) -> Part:
+    download = Part(f"pyspark-{version}", pypi.download_source, ("pyspark", version))
+    return Part(f"spark-{version}", spark.lay_out, (download, JDK, FILES / "SumOfSquares.java"))
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The folder of each finished part."""
+
+    kueue: Path
+    kubernetes: Path
+    node_tools: Path
+    java_home: Path
+    spark4_home: Path
+    spark3_home: Path
+    busybox_layer: Path
+    debian_layer: Path
+    java_layer: Path
+    spark4_layer: Path
+    spark3_layer: Path
+
+
+def build() -> Parts:
+    """Fetch and build, in parallel, whatever the cache lacks."""
+    spark4, spark3 = _spark_home(SPARK4_VERSION), _spark_home(SPARK3_VERSION)
+    wanted = {
+        "kueue": KUEUE,
+        "kubernetes": KUBERNETES,
+        "node_tools": NODE_TOOLS,
+        "java_home": JAVA_RUNTIME,
+        "spark4_home": spark4,
+        "spark3_home": spark3,
+        "busybox_layer": Part("busybox-layer", layers.busybox, (NODE_TOOLS,)),
+        "debian_layer": Part(
+            "debian-layer", layers.debian, (IMAGE_PACKAGES, FILES / "entrypoint.sh")
+        ),
+        "java_layer": Part("java-layer", layers.java, (JAVA_RUNTIME,)),
+        "spark4_layer": Part("spark4-layer", layers.spark, (spark4,)),
+        "spark3_layer": Part("spark3-layer", layers.spark, (spark3,)),
+    }
+    with ThreadPoolExecutor(len(wanted)) as pool:
+        return Parts(**dict(zip(wanted, pool.map(Part.get, wanted.values()), strict=True)))
