@@ -58,13 +58,11 @@ class Sandbox:
         """Return once the component is ready."""
         if _checked(component) == "kueue":
             self._namespace.start(component, manager.command(self._state))
+            readiness.wait_until_scheduling(self._namespace, self._api)
+            readiness.wait_until_visible(self._namespace, self._api)
         else:
             self._namespace.start(component, control_plane.api_server(self._state, self._parts))
             self._namespace.wait_until_ready(component, lambda: self._api.answers("/readyz"))
-        # After an outage of the API server, Kueue too needs a moment to reconnect.
-        if "kueue" in self._namespace.running() or component == "kueue":
-            readiness.wait_until_scheduling(self._namespace, self._api)
-            readiness.wait_until_visible(self._namespace, self._api)
 
     def restart(self, component: Restartable) -> None:
         self.stop(component)

@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+from contextlib import AbstractContextManager
 
 from sandbox import cgroups, parts
 from sandbox.api import Api
@@ -19,8 +20,7 @@ OLDEST_GLIBC = (2, 34)
 
 def up(state: State) -> None:
     require_supported_machine()
-    _require_root()
-    with locked(state.directory / "lock"):
+    with _taking_charge(state):
         if (problem := diagnose(state)) is None:
             say(f"already up; to use it: source {state.env}")
             return
@@ -38,9 +38,8 @@ def up(state: State) -> None:
 
 
 def down(state: State) -> None:
-    if state.directory.exists():
-        _require_root()
-        with locked(state.directory / "lock"):
+    if state.directory.exists() or cgroups.existing(state.cgroup):
+        with _taking_charge(state):
             _tear_down(state)
     say("down")
 
@@ -52,7 +51,10 @@ def diagnose(state: State) -> str | None:
         return "the sandbox is not running"
     if not state.record.exists():
         return "the sandbox has not finished starting"
-    running = namespace.running()
+    try:
+        running = namespace.running()
+    except SandboxError as error:
+        return str(error)
     if stopped := [component for component in COMPONENTS if component not in running]:
         return f"these have stopped: {', '.join(stopped)}"
     server, _ = state.read_record()
@@ -72,9 +74,14 @@ def require_supported_machine() -> None:
         raise SandboxError("this needs glibc 2.34 or later, as in Debian 12 or Ubuntu 22.04")
 
 
-def _require_root() -> None:
+def _taking_charge(state: State) -> AbstractContextManager[None]:
     if os.geteuid() != 0:
         raise SandboxError("this needs root, to make namespaces and run containers; use sudo")
+    if not state.lock.exists():
+        for path in (state.cluster, state.logs, state.env, state.kubeconfig):
+            if path.exists():
+                raise SandboxError(f"{path} is not the sandbox's own; choose another SANDBOX_DIR")
+    return locked(state.lock)
 
 
 def _tear_down(state: State) -> None:

@@ -45,7 +45,7 @@ class Namespace:
     def find(cls, state: State) -> "Namespace | None":
         """Return the recorded namespace if it is still alive."""
         try:
-            pid, recorded = (state.cluster / "init").read_text().split()
+            pid, recorded = state.first_process.read_text().split()
         except (FileNotFoundError, ValueError):
             return None
         return cls(state, int(pid), recorded) if identity(int(pid)) == recorded else None
@@ -53,7 +53,7 @@ class Namespace:
     @classmethod
     def create(cls, state: State, busybox: Path, listener: socket.socket) -> "Namespace":
         """Start the first process, which relays `listener` to the API server."""
-        unshare = "unshare --net --mount --uts --ipc --pid --mount-proc --kill-child".split()
+        unshare = ["unshare", "--net", "--uts", "--ipc", "--pid", "--mount-proc", "--kill-child"]
         init = [sys.executable, "-m", "sandbox.inside", str(state.directory), str(busybox)]
         with (state.logs / "init.log").open("w") as log:
             launcher = subprocess.Popen(
@@ -71,7 +71,7 @@ class Namespace:
             if launcher.poll() is not None:
                 raise SandboxError(f"the namespaces could not be made:\n{_tail(state, 'init')}")
             for pid in _children(launcher.pid):
-                (state.cluster / "init").write_text(f"{pid} {identity(pid)}")
+                state.first_process.write_text(f"{pid} {identity(pid)}")
                 return Path(f"/proc/{pid}/root{CONTROL_SOCKET}").exists()
             return False
 
@@ -138,7 +138,7 @@ class Namespace:
 
 
 def _children(parent: int) -> list[int]:
-    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+    pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
     return [pid for pid in pids if (stat := _stat(pid)) and stat.parent == parent]
 
 

@@ -31,6 +31,14 @@ class State:
         return self.cluster / "config"
 
     @property
+    def lock(self) -> Path:
+        return self.directory / "lock"
+
+    @property
+    def first_process(self) -> Path:
+        return self.cluster / "init"
+
+    @property
     def record(self) -> Path:
         """Exists once the cluster has come up in full."""
         return self.cluster / "record.json"

@@ -15,8 +15,15 @@ from sandbox.state import State
 
 
 async def serve(state: State, listener: socket.socket) -> None:
-    async with await relay.start(listener, network.API_PORT):
-        await Supervisor(state.logs).serve(CONTROL_SOCKET)
+    servers = [
+        await relay.start(listener, network.API_PORT),
+        await Supervisor(state.logs).listen(CONTROL_SOCKET),
+    ]
+    # Once its files are deleted, nothing could find this cluster to take it down.
+    while state.config.exists():  # noqa: ASYNC110
+        await asyncio.sleep(2)
+    for server in servers:
+        server.close()
 
 
 def main(directory: str, busybox: str, descriptor: str) -> None:

@@ -17,10 +17,9 @@ class Supervisor:
         self._logs = logs
         self._running: dict[str, tuple[int, asyncio.Event]] = {}
 
-    async def serve(self, control_socket: str) -> None:
+    async def listen(self, control_socket: str) -> asyncio.Server:
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap)
-        server = await asyncio.start_unix_server(self._answer, control_socket)
-        await server.serve_forever()
+        return await asyncio.start_unix_server(self._answer, control_socket)
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:

@@ -14,6 +14,8 @@ VISIBILITY_PORT = 8082
 VISIBILITY_GROUP = "visibility.kueue.x-k8s.io"
 VISIBILITY_VERSIONS = ("v1beta1", "v1beta2")
 HOOKED_RESOURCES = {("", "pods"), ("batch", "jobs")}
+# As in Kueue's own installation; its webhook refuses to convert a ResourceFlavor, for one.
+CONVERTED_KINDS = {"ClusterQueue", "Cohort", "LocalQueue", "MultiKueueCluster", "Workload"}
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 API_SERVICES = "/apis/apiregistration.k8s.io/v1/apiservices"
 
@@ -58,7 +60,7 @@ def register_visibility(api: Api, ca_bundle: str) -> None:
 
 
 def with_conversion(crd: Object, ca_bundle: str) -> Object:
-    if len(crd["spec"]["versions"]) == 1:
+    if crd["spec"]["names"]["kind"] not in CONVERTED_KINDS:
         return crd
     webhook = {"conversionReviewVersions": ["v1"], "clientConfig": _client("/convert", ca_bundle)}
     return crd | {"spec": crd["spec"] | {"conversion": {"strategy": "Webhook", "webhook": webhook}}}
