@@ -1,0 +1,50 @@
+"""The job that `render` and `run` take: a file, `spark-submit`'s arguments, or both."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from airflow_provider_kueue.errors import SpecError
+from airflow_provider_kueue.inputs.files import read_file
+from airflow_provider_kueue.kueue.roles import RunSpec
+from airflow_provider_kueue.spark.job import NAMESPACE, Job
+from airflow_provider_kueue.spark.readers.job_file import read_job_file
+from airflow_provider_kueue.spark.readers.spark_submit import read_spark_submit
+from airflow_provider_kueue.spark.translate import translate
+
+
+def add_job_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--queue", help="the LocalQueue (default: the manifest's queue label)")
+    parser.add_argument("-n", "--namespace", help="the namespace (default: the job's own)")
+    parser.add_argument("--priority-class", help="a WorkloadPriorityClass")
+    parser.add_argument(
+        "file",
+        nargs="?",
+        metavar="FILE | -- SPARK-SUBMIT-ARGS",
+        help="a SparkApplication, a spark-submit command or spark-defaults.conf; "
+        "arguments after -- override it",
+    )
+
+
+def build_spec(
+    args: argparse.Namespace,
+    *,
+    name_run: Callable[[str], str],
+    default_namespace: Callable[[], str],
+) -> RunSpec:
+    if not args.file and not args.submit_args:
+        raise SpecError("no job is given; name a file, or put spark-submit's arguments after --")
+    folders = dict.fromkeys([Path(args.file or ".").parent.absolute(), Path.cwd()])
+    job = Job(read_file=partial(read_file, folders=list(folders)))
+    if args.file:
+        with job.findings.at(args.file):
+            text = read_file(args.file)
+        job.findings.raise_problems()
+        read_job_file(job, text, args.file)
+    read_spark_submit(job, args.submit_args or ())
+    job.queue_name, job.priority_class = args.queue, args.priority_class
+    job.set(NAMESPACE, args.namespace, "--namespace")
+    if NAMESPACE not in job.conf:
+        job.set(NAMESPACE, default_namespace(), "namespace")
+    return translate(job, name=name_run(job.name))

@@ -1,0 +1,107 @@
+"""The application and its dependencies: where the driver finds each, and which ones we ship."""
+
+import re
+from dataclasses import dataclass, field
+
+from airflow_provider_kueue.spark.conf import Conf
+from airflow_provider_kueue.spark.job import Job, Language, Setting
+
+RUN_FOLDER = "/opt/spark/run"
+"""Where the driver has the files that are shipped with the run."""
+NO_RESOURCE = "spark-internal"
+"""Spark's word for an application whose class is already in the image."""
+
+_RUNNERS = {
+    "python": "org.apache.spark.deploy.PythonRunner",
+    "r": "org.apache.spark.deploy.RRunner",
+}
+_REMOTE = re.compile(r"(?!file:)[a-z][a-z0-9+.-]*:/", re.IGNORECASE)
+_WHERE_TO_PUT_IT = (
+    "for a file in the image write local:///path, and for one in object storage its URL, such as "
+    "s3a://bucket/path"
+)
+
+
+@dataclass
+class Application:
+    language: Language = "java"
+    java_class: str | None = None
+    resource: str = NO_RESOURCE
+    files: dict[str, str] = field(default_factory=dict)
+    """The Python sources to ship, by file name."""
+
+
+def locate(job: Job, conf: Conf) -> Application:
+    application = Application()
+    if job.application_code is not None:
+        application.files["main.py"] = job.application_code
+        application.resource = f"local://{RUN_FOLDER}/main.py"
+    elif job.application and job.application.value != NO_RESOURCE:
+        application.resource = _main_resource(job, job.application, application)
+    elif not job.java_class:
+        job.findings.refuse("application", "is missing; name a .py, .jar or .R file to run")
+    _choose_class(job, application)
+    _locate_dependencies(job, conf, application)
+    return application
+
+
+def _main_resource(job: Job, given: Setting, application: Application) -> str:
+    with job.findings.at(given.origin):
+        if "\n" in given.value.strip():
+            raise ValueError("takes a file's name; pass source text as application_code")
+        if not _REMOTE.match(given.value):
+            return "local://" + _ship(job, given.value, application)
+    return given.value
+
+
+def _choose_class(job: Job, application: Application) -> None:
+    suffixes: dict[str, Language] = {"py": "python", "r": "r"}
+    by_name = suffixes.get(application.resource.rpartition(".")[2].lower())
+    application.language = by_name or "java"
+    if job.application and job.language not in (None, application.language):
+        reason = f"Spark goes by the file's ending, and runs this as a {application.language} job"
+        job.findings.warn(job.application.origin, reason)
+    if by_name:
+        application.java_class = _RUNNERS[by_name]
+        if job.java_class and job.java_class.value != application.java_class:
+            job.findings.warn(job.java_class.origin, "ignored: the application is not a jar")
+    elif job.java_class:
+        application.java_class = job.java_class.value
+
+
+def _locate_dependencies(job: Job, conf: Conf, application: Application) -> None:
+    for key in ("spark.jars", "spark.files", "spark.archives", "spark.kerberos.keytab"):
+        for uri in conf.items(key):
+            if not _REMOTE.match(uri):
+                conf.refuse(key, _only_on_the_worker(uri))
+    if "spark.jars.packages" in conf:  # Ivy's default is under a home that the image's user lacks.
+        conf.set_default("spark.jars.ivy", "/tmp/.ivy")
+    key = "spark.submit.pyFiles"
+    modules = []
+    for uri in conf.items(key):
+        with job.findings.at(conf.origin(key)):
+            # Unlike `local:`, `file:` makes the driver serve the module to its executors.
+            modules.append(uri if _REMOTE.match(uri) else "file://" + _ship(job, uri, application))
+    if modules:
+        conf[key] = ",".join(modules)
+
+
+def _ship(job: Job, uri: str, application: Application) -> str:
+    """Take a Python file from the worker, and give its path in the driver."""
+    path = re.sub("^file:(//)?", "", uri)
+    name = path.rpartition("/")[2]
+    if not name.endswith(".py"):
+        raise ValueError(_only_on_the_worker(uri))
+    if not re.fullmatch(r"\w[\w.-]{0,200}", name, re.ASCII):
+        raise ValueError(f"to be shipped, {name} needs a name of letters, digits and -_. only")
+    try:
+        source = job.read_file(path)
+    except ValueError as error:
+        raise ValueError(f"{error}; {_WHERE_TO_PUT_IT}") from None
+    if application.files.setdefault(name, source) != source:
+        raise ValueError(f"two shipped files are named {name}; rename one")
+    return f"{RUN_FOLDER}/{name}"
+
+
+def _only_on_the_worker(uri: str) -> str:
+    return f"{uri!r} is a path on the worker, and only .py files are shipped; {_WHERE_TO_PUT_IT}"

@@ -1,0 +1,115 @@
+"""The driver pod, as `spark-submit` builds it, but naming nothing that varies by attempt."""
+
+import re
+
+from airflow_provider_kueue.inputs.run_secret import Verbatim
+from airflow_provider_kueue.inputs.scalars import to_count
+from airflow_provider_kueue.kube.names import is_label_value
+from airflow_provider_kueue.kube.objects import Json
+from airflow_provider_kueue.kueue import marks
+from airflow_provider_kueue.spark import volumes
+from airflow_provider_kueue.spark.allocation import INSTANCES
+from airflow_provider_kueue.spark.application import RUN_FOLDER, Application
+from airflow_provider_kueue.spark.conf import Conf
+from airflow_provider_kueue.spark.job import APP_NAME, IMAGE, K8S, Job, env_prefix
+from airflow_provider_kueue.spark.pods import APP_ID_LABEL, Pod, secret_variables
+
+PROPERTIES_FILE = "spark.properties"
+
+# The variables that the driver gets from the downward API, and the field that each holds.
+_DOWNWARD = {
+    "SPARK_APPLICATION_ID": f"metadata.labels['{APP_ID_LABEL}']",
+    "SPARK_DRIVER_BIND_ADDRESS": "status.podIP",
+    "SPARK_DRIVER_POD_NAME": "metadata.name",
+    "SPARK_RUN_ATTEMPT": f"metadata.annotations['{marks.ATTEMPT}']",
+    "SPARK_GRANTED_EXECUTORS": f"metadata.annotations['{marks.granted_count('executor')}']",
+}
+
+
+def attempt_settings(run: str, *, host: str | None, partial_admission: bool) -> dict[str, str]:
+    """The settings that are known only as the pod starts, for the kubelet to fill in."""
+    settings = {
+        "spark.app.id": "$(SPARK_APPLICATION_ID)",
+        "spark.driver.host": host or "$(SPARK_DRIVER_BIND_ADDRESS)",
+        K8S + "driver.pod.name": "$(SPARK_DRIVER_POD_NAME)",
+        K8S + "executor.podNamePrefix": f"{run}-$(SPARK_RUN_ATTEMPT)",
+    }
+    return settings | ({INSTANCES: "$(SPARK_GRANTED_EXECUTORS)"} if partial_admission else {})
+
+
+def complete_driver(
+    pod: Pod, job: Job, conf: Conf, application: Application, per_attempt: dict[str, str]
+) -> None:
+    args = _args(job, conf, application, per_attempt)
+    env = _env(conf, application, per_attempt)
+    pod.overlay(
+        {"metadata": {"labels": _labels(job, conf)}},
+        {"spec": {"imagePullSecrets": [{"name": n} for n in conf.items(IMAGE + ".pullSecrets")]}},
+        volumes.configured_mounts(conf, "driver").template("driver"),
+        container={"args": args, "ports": driver_ports(conf)},
+    )
+    pod.overlay(
+        volumes.scratch_mounts(conf, pod.container).template("driver"), container={"env": env}
+    )
+
+
+def driver_ports(conf: Conf) -> list[Json]:
+    block_manager = conf.first_of("spark.driver.blockManager.port", "spark.blockManager.port")
+    numbers = {
+        "driver-rpc-port": _port(conf, "spark.driver.port", 7078),
+        "blockmanager": _port(conf, block_manager, 7079),
+        "spark-ui": _port(conf, "spark.ui.port", 4040),
+    }
+    conf["spark.driver.port"] = str(numbers["driver-rpc-port"])
+    conf["spark.driver.blockManager.port"] = str(numbers["blockmanager"])
+    return [
+        {"name": name, "containerPort": number, "protocol": "TCP"}
+        for name, number in numbers.items()
+        if number  # Spark picks a free port for 0.
+    ]
+
+
+def _port(conf: Conf, key: str, default: int) -> int:
+    number = conf.read(key, to_count)
+    if number is not None and number > 65535:
+        conf.refuse(key, "is not a port; use a number up to 65535")
+    return default if number is None else number
+
+
+def _labels(job: Job, conf: Conf) -> dict[str, str]:
+    name = re.sub(r"[^a-z0-9]+", "-", conf[APP_NAME].lower())[:63].strip("-")
+    labels = {"spark-role": "driver", "spark-app-name": name}
+    if job.spark_version and is_label_value(job.spark_version):
+        labels["spark-version"] = job.spark_version
+    return labels
+
+
+def _args(job: Job, conf: Conf, application: Application, per_attempt: dict[str, str]) -> list[str]:
+    args = ["driver"]
+    if job.proxy_user:
+        args += ["--proxy-user", Verbatim(job.proxy_user)]
+    args += ["--properties-file", f"{RUN_FOLDER}/{PROPERTIES_FILE}"]
+    for key, value in per_attempt.items():
+        args += ["--conf", f"{key}={value}"]
+    for key in sorted(conf):
+        if conf[key] != conf[key].strip():  # Spark trims what it reads from a properties file.
+            args += ["--conf", Verbatim(f"{key}={conf[key]}")]
+    if application.java_class:
+        args += ["--class", Verbatim(application.java_class)]
+    return [*args, *map(Verbatim, [application.resource, *job.application_args])]
+
+
+def _env(conf: Conf, application: Application, per_attempt: dict[str, str]) -> list[Json]:
+    values = {name: conf[key] for name, key in conf.under(env_prefix("driver")).items()}
+    if application.language == "python":
+        python = "spark.pyspark.python"
+        driver_python = conf.first_of("spark.pyspark.driver.python", python)
+        keys = {"PYSPARK_PYTHON": python, "PYSPARK_DRIVER_PYTHON": driver_python}
+        values |= {name: conf[key] for name, key in keys.items() if key in conf}
+    downward = [
+        {"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}}
+        for name, path in _DOWNWARD.items()
+        if name != "SPARK_GRANTED_EXECUTORS" or INSTANCES in per_attempt
+    ]
+    literal = [{"name": name, "value": Verbatim(value)} for name, value in values.items()]
+    return [*literal, *secret_variables(conf, "driver"), *downward]

@@ -1,0 +1,79 @@
+"""The executor pod template. Spark builds the pods from it, adding what is left in the conf."""
+
+import re
+
+from airflow_provider_kueue.inputs.credentials import credential_spans
+from airflow_provider_kueue.inputs.run_secret import RunSecret, Verbatim, escape
+from airflow_provider_kueue.spark import volumes
+from airflow_provider_kueue.spark.application import RUN_FOLDER
+from airflow_provider_kueue.spark.conf import Conf
+from airflow_provider_kueue.spark.job import IMAGE, K8S, container_name, env_prefix
+from airflow_provider_kueue.spark.pods import Pod, secret_variables
+
+TEMPLATE_FILE = "executor-template.yaml"
+
+_JAVA_OPTIONS = ("spark.executor.defaultJavaOptions", "spark.executor.extraJavaOptions")
+_JAVA_OPTION = re.compile(r"""(?:"(?:\\.|[^"\\])*+"?|'[^']*+'?|[^\s"']++)++""", re.DOTALL)
+_QUOTED = re.compile(r""""((?:\\.|[^"\\])*+)"?|'([^']*+)'?""", re.DOTALL)
+# Spark writes these into each executor's pod spec, as JVM options.
+_START_UP_SETTING = re.compile(
+    r"spark\.(auth(?!enticate\.secret$)|rpc|network|ssl\.(?!.*Password)).*"
+    r"|spark\.executor\.extraClassPath"
+)
+
+
+def complete_executor(pod: Pod, conf: Conf, secret: RunSecret) -> None:
+    # Spark applies these itself, but a mistake is better found now than after admission.
+    volumes.configured_mounts(conf, "executor")
+    secret_variables(conf, "executor")
+
+    conf[K8S + "executor.podTemplateFile"] = f"{RUN_FOLDER}/{TEMPLATE_FILE}"
+    conf[K8S + "executor.podTemplateContainerName"] = container_name("executor")
+    # Before 4.0, Spark takes an executor for alive while any sidecar runs.
+    conf.set_default(K8S + "executor.checkAllContainers", "true")
+    _keep_template_fields(pod, conf)
+    _move_variables(pod, conf, secret)
+    for key in _JAVA_OPTIONS:
+        if key in conf:
+            conf[key] = _protected_options(conf[key], pod, secret)
+    for key in filter(_START_UP_SETTING.fullmatch, conf):
+        exposed = "Spark copies this setting into each executor's pod spec"
+        if credential_spans(key, conf[key]):
+            conf.refuse(key, f"{exposed}; mount the credential from a Secret instead")
+        elif secret.holds(conf[key]):
+            conf.warn(key, f"{exposed}, so its value is not confidential")
+
+
+def _keep_template_fields(pod: Pod, conf: Conf) -> None:
+    """Some Spark versions overwrite these with the default of a setting."""
+    conf.set_default(IMAGE + ".pullPolicy", pod.container["imagePullPolicy"])
+    if pod.container["securityContext"]["allowPrivilegeEscalation"]:
+        conf[K8S + "executor.securityContext.allowPrivilegeEscalation"] = "true"
+    if (seconds := pod.spec.get("terminationGracePeriodSeconds")) is not None:
+        conf.set_default(K8S + "executor.terminationGracePeriodSeconds", str(seconds))
+
+
+def _move_variables(pod: Pod, conf: Conf, secret: RunSecret) -> None:
+    """Spark would write `executorEnv.*` into pod specs as it is: in the clear, and unescaped."""
+    for name, key in conf.under(env_prefix("executor")).items():
+        if "$" in conf[key] or secret.holds(conf[key], name):
+            pod.overlay(container={"env": [{"name": name, "value": Verbatim(conf[key])}]})
+            conf.remove(key)
+
+
+def _protected_options(options: str, pod: Pod, secret: RunSecret) -> str:
+    """Each JVM option becomes an env value of the pod, so the kubelet can fill in a `$(VAR)`."""
+    if not secret.holds(options):
+        return escape(options)
+
+    def protected(match: re.Match[str]) -> str:
+        option = _QUOTED.sub(
+            lambda quoted: quoted[2] or re.sub(r"\\(.)", r"\1", quoted[1] or ""), match[0]
+        )
+        if not (secret.holds(match[0]) or secret.holds(option) or secret.is_part_of_one(match[0])):
+            return escape(match[0])
+        variable = secret.variable(option)
+        pod.overlay(container={"env": [variable]})
+        return f"$({variable['name']})"
+
+    return _JAVA_OPTION.sub(protected, options)

@@ -1,0 +1,112 @@
+"""A Spark job as every reader leaves it: mostly settings, each remembering where it was written."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from airflow_provider_kueue.inputs.files import ReadFile
+from airflow_provider_kueue.inputs.findings import Findings, child
+from airflow_provider_kueue.inputs.pod_templates import read_pod_template
+from airflow_provider_kueue.inputs.scalars import to_text
+from airflow_provider_kueue.kube.objects import Json
+from airflow_provider_kueue.kueue.roles import Topology
+
+K8S = "spark.kubernetes."
+APP_NAME = "spark.app.name"
+IMAGE = K8S + "container.image"
+NAMESPACE = K8S + "namespace"
+
+ROLES = ("driver", "executor")
+Language = Literal["java", "python", "r"]
+
+
+def container_name(role: str) -> str:
+    return f"spark-kubernetes-{role}"
+
+
+def env_prefix(role: str) -> str:
+    return K8S + "driverEnv." if role == "driver" else "spark.executorEnv."
+
+
+class Setting(NamedTuple):
+    value: str
+    origin: str
+    """The field, option or line that gave the value, for messages."""
+
+
+class Template(NamedTuple):
+    role: str
+    value: Json
+    origin: str
+
+
+@dataclass(kw_only=True)
+class Job:
+    """Readers write to one job in turn, so a later source overrides an earlier one."""
+
+    read_file: ReadFile
+    """Reads a file that the job names: a Python module, a pod template or a properties file."""
+    findings: Findings = field(default_factory=Findings)
+    confidential: set[str] = field(default_factory=set)
+    """Values that may travel only in the Secret, besides those that look like credentials."""
+
+    conf: dict[str, Setting] = field(default_factory=dict)
+    templates: list[Template] = field(default_factory=list)
+    application: Setting | None = None
+    application_code: str | None = None
+    application_args: list[str] = field(default_factory=list)
+    java_class: Setting | None = None
+    language: Language | None = None
+    """As a manifest declares it. Otherwise the application's name decides."""
+    proxy_user: str | None = None
+    spark_version: str | None = None
+
+    queue_name: str | None = None
+    priority_class: str | None = None
+    suspended: bool = False
+    topologies: dict[str, Topology] = field(default_factory=dict)
+    min_instances: Setting | None = None
+    reserve_max: bool = False
+    growth_priority_class: str | None = None
+
+    @property
+    def name(self) -> str:
+        """What people call the job: its Spark name, or else its application's."""
+        if APP_NAME in self.conf:
+            return self.conf[APP_NAME].value
+        if self.java_class:
+            return self.java_class.value.rpartition(".")[2]
+        file_name = self.application.value.rpartition("/")[2] if self.application else ""
+        return file_name.rpartition(".")[0] or "spark"
+
+    def set(self, key: str, value: object, origin: str) -> None:
+        """Set a Spark setting, unless the value is None. A list is joined with commas."""
+        if value is None:
+            return
+        with self.findings.at(origin):
+            items = value if isinstance(value, list) else [value]
+            self.conf[key] = Setting(",".join(map(to_text, items)), origin)
+
+    def set_each(self, prefix: str, entries: Mapping[str, object] | None, path: str) -> None:
+        for name, value in (entries or {}).items():
+            self.set(prefix + name, value, child(path, name))
+
+    def set_fields(self, keys: Mapping[str, str], fields: Json, path: str, role: str = "") -> None:
+        """Copy fields to their settings. A key that ends in a dot takes a mapping."""
+        for name, key in keys.items():
+            if key.endswith("."):
+                self.set_each(key.format(role=role), fields.get(name), child(path, name))
+            else:
+                self.set(key.format(role=role), fields.get(name), child(path, name))
+
+    def set_image(self, image: object, origin: str) -> None:
+        """Use one image for both roles, whatever an earlier source gave either."""
+        if image is not None:
+            self.set(IMAGE, image, origin)
+            for role in ROLES:
+                self.conf.pop(f"{K8S}{role}.container.image", None)
+
+    def add_template(self, role: str, source: object, origin: str) -> None:
+        if source is not None:
+            template = read_pod_template(source, origin, self.read_file, self.findings)
+            self.templates.append(Template(role, template, origin))

@@ -1,0 +1,43 @@
+"""What both kinds of SparkApplication share: their metadata, and fields that don't apply here."""
+
+from collections.abc import Mapping
+
+from airflow_provider_kueue.inputs.findings import child
+from airflow_provider_kueue.kube.objects import Json
+from airflow_provider_kueue.kueue import marks
+from airflow_provider_kueue.spark.job import APP_NAME, K8S, NAMESPACE, ROLES, Job
+
+RESTARTS_FOREVER = "a task has to end; use Never, and the task's retries"
+USE_RETRIES = "use the task's retries"
+CLEANED_UP = "the run is deleted when the task ends, unless keep_pods says otherwise"
+NO_INGRESS = "no Ingress or route is created; port-forward to the driver pod"
+
+MANIFEST_FIELDS = {"apiVersion": "str", "kind": "str", "metadata": "ObjectMeta", "status": "any"}
+
+
+def read_metadata(job: Job, metadata: Json) -> None:
+    """The job's labels go on its pods, where Kueue's are picked out like any others."""
+    job.set(APP_NAME, metadata.get("generateName", "").rstrip("-") or None, "metadata.generateName")
+    job.set(APP_NAME, metadata.get("name"), "metadata.name")
+    job.set(NAMESPACE, metadata.get("namespace"), "metadata.namespace")
+    for role in ROLES:
+        job.set_each(f"{K8S}{role}.label.", metadata.get("labels"), "metadata.labels")
+    for key, value in metadata.get("annotations", {}).items():
+        path = child("metadata.annotations", key)
+        if marks.is_reserved(key):
+            for role in ROLES:
+                job.set(f"{K8S}{role}.annotation.{key}", value, path)
+        else:
+            job.findings.warn(path, "ignored: only the driver's and executor's reach pods")
+
+
+def warn_of_ignored(job: Job, fields: Json, reasons: Mapping[str, str], path: str) -> None:
+    for name, reason in reasons.items():
+        if name in fields:
+            job.findings.warn(child(path, name), f"ignored: {reason}")
+
+
+def refuse_unsupported(job: Job, fields: Json, reasons: Mapping[str, str], path: str) -> None:
+    for name, reason in reasons.items():
+        if fields.get(name):
+            job.findings.refuse(child(path, name), reason)

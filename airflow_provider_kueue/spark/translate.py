@@ -1,0 +1,148 @@
+"""From a job to the roles and attachments of its run."""
+
+import json
+from dataclasses import replace
+
+from airflow_provider_kueue.errors import SpecError
+from airflow_provider_kueue.inputs.credentials import credentials_in
+from airflow_provider_kueue.inputs.findings import Findings
+from airflow_provider_kueue.inputs.pod_templates import shape_of
+from airflow_provider_kueue.inputs.queueing import Queueing, object_name
+from airflow_provider_kueue.inputs.run_secret import RunSecret
+from airflow_provider_kueue.kube.names import is_dns_label
+from airflow_provider_kueue.kueue import marks
+from airflow_provider_kueue.kueue.roles import Role, RunSpec
+from airflow_provider_kueue.spark import allocation, volumes
+from airflow_provider_kueue.spark.application import Application, locate
+from airflow_provider_kueue.spark.conf import Conf
+from airflow_provider_kueue.spark.driver import attempt_settings, complete_driver
+from airflow_provider_kueue.spark.executor import TEMPLATE_FILE, complete_executor
+from airflow_provider_kueue.spark.job import APP_NAME, K8S, NAMESPACE, Job, container_name
+from airflow_provider_kueue.spark.pods import APP_ID_LABEL, Pod, template_files
+from airflow_provider_kueue.spark.screening import screen
+from airflow_provider_kueue.spark.service import driver_service
+from airflow_provider_kueue.spark.shipping import Shipment
+
+
+def translate(job: Job, *, name: str, default_namespace: str = "default") -> RunSpec:
+    """The run of this job, or a SpecError with everything that is wrong with it."""
+    findings = Findings(list(job.findings.problems), list(job.findings.warnings))
+    job = replace(job, findings=findings)
+    job.templates = [*template_files(job), *job.templates]
+    translation = _Translation(job, name)
+    spec = translation.run_spec(default_namespace)
+    redact = translation.secret.redact
+    if findings.problems:
+        raise SpecError(*map(redact, findings.problems))
+    return replace(spec, warnings=tuple(map(redact, findings.warnings)))
+
+
+def credentials_of(job: Job) -> set[str]:
+    settings = {key: setting.value for key, setting in job.conf.items()}
+    templates = [template.value for template in job.templates]
+    return set(credentials_in([settings, job.application_args, templates]))
+
+
+class _Translation:
+    def __init__(self, job: Job, run: str) -> None:
+        self.job = job
+        self.run = run
+        self.conf = Conf(job.conf, job.findings)
+        self.queueing = Queueing()
+        self.secret = RunSecret(f"{run}-secrets", job.confidential | credentials_of(job))
+        self.shipment = Shipment(f"{run}-conf", self.secret)
+
+    def run_spec(self, default_namespace: str) -> RunSpec:
+        job, conf = self.job, self.conf
+        screen(conf)
+        application = locate(job, conf)
+        self._set_cluster_mode(application, default_namespace)
+        service = driver_service(conf, self.run)
+        host = f"{service['metadata']['name']}.{conf[NAMESPACE]}.svc" if service else None
+
+        driver = Pod("driver", job, conf)
+        driver.configure(application.language, self.queueing, self.run)
+        executors = [] if allocation.is_driver_only(conf) else [self._executor_role(application)]
+        partial = any(role.min_count for role in executors)
+        per_attempt = attempt_settings(self.run, host=host, partial_admission=partial)
+        complete_driver(driver, job, conf, application, per_attempt)
+
+        self.shipment.add_properties(conf)
+        for file_name, source in application.files.items():
+            self.shipment.add(file_name, source, self.secret.redact(source))
+        driver.overlay(self.shipment.mounts().template("driver"))
+        roles = (replace(self._role(driver, count=1), lead=True), *executors)
+        attachments = [service] if service else []
+        with job.findings.at(""):
+            attachments[:0] = self.shipment.manifests()
+        return RunSpec(
+            name=self.run,
+            namespace=conf[NAMESPACE],
+            queue_name=self._queue_name(),
+            kind="spark",
+            roles=roles,
+            attachments=tuple(attachments),
+            id_label=APP_ID_LABEL,
+            priority_class=self._priority_class(),
+            max_run_seconds=self.queueing.max_run_seconds,
+            suspended=job.suspended,
+        )
+
+    def _set_cluster_mode(self, application: Application, default_namespace: str) -> None:
+        """What `spark-submit` tells a driver that it starts."""
+        conf = self.conf
+        conf.set_default(APP_NAME, self.job.name)
+        conf[NAMESPACE] = conf.text(NAMESPACE) or default_namespace
+        if not is_dns_label(conf[NAMESPACE]):
+            conf.refuse(NAMESPACE, f"{conf[NAMESPACE]!r} is not a namespace; use a-z, 0-9 and -")
+        conf[K8S + "resource.type"] = application.language
+        if "spark.master" not in conf:
+            conf["spark.master"] = "k8s://https://kubernetes.default.svc"
+            conf[K8S + "submitInDriver"] = "true"
+        if not volumes.creates_claims(conf):  # Then the driver needs no rights over claims.
+            conf.set_default(K8S + "driver.ownPersistentVolumeClaim", "false")
+            conf.set_default(K8S + "driver.reusePersistentVolumeClaim", "false")
+
+    def _executor_role(self, application: Application) -> Role:
+        counts = allocation.allocate(self.job, self.conf)
+        pod = Pod("executor", self.job, self.conf)
+        pod.configure(application.language, self.queueing, self.run)
+        complete_executor(pod, self.conf, self.secret)
+        role = self._role(pod, counts.count)
+        template = marks.marked(role.template, self.run, "executor")
+        # JSON is YAML too, and has no scalars that Spark's parser could take for another type.
+        manifest = {"apiVersion": "v1", "kind": "Pod", **template}
+        self.shipment.add(TEMPLATE_FILE, json.dumps(manifest, indent=2, sort_keys=True) + "\n")
+        return replace(
+            role,
+            template=shape_of(role.template),
+            generated=True,
+            min_count=counts.min_count,
+            ready_count=counts.ready_count,
+            growth=counts.growth,
+        )
+
+    def _role(self, pod: Pod, count: int) -> Role:
+        return Role(
+            name=pod.role,
+            count=count,
+            template=pod.finish(self.secret),
+            container=container_name(pod.role),
+            topology=(self.queueing.topologies | self.job.topologies).get(pod.role),
+        )
+
+    def _queue_name(self) -> str:
+        with self.job.findings.at("queue"):
+            if name := self.job.queue_name or self.queueing.queue_name:
+                return object_name(name)
+            raise ValueError(
+                "is missing; name a LocalQueue with queue_name (or --queue), or with the label "
+                + marks.QUEUE_NAME
+            )
+        return ""
+
+    def _priority_class(self) -> str | None:
+        with self.job.findings.at("priority class"):
+            if name := self.job.priority_class or self.queueing.priority_class:
+                return object_name(name)
+        return None
