@@ -1,3 +1,50 @@
-"""Run Spark from Apache Airflow inside Kueue quota."""
+"""Run Spark from Apache Airflow inside Kueue quota.
+
+The names here are the whole public API. They are imported on first use, because Airflow loads this
+module to discover the provider before Airflow itself is configured.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from airflow_provider_kueue.exceptions import (
+        KueueApplicationError,
+        KueueInfrastructureError,
+        KueueSpecError,
+    )
+    from airflow_provider_kueue.kueue.roles import Topology
+    from airflow_provider_kueue.lifecycle.policy import Timeouts
+    from airflow_provider_kueue.lifecycle.result import RunResult
+    from airflow_provider_kueue.operators.spark import KueueSparkDriverOperator
+    from airflow_provider_kueue.sensors.run import KueueSparkDriverSensor
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "KueueApplicationError",
+    "KueueInfrastructureError",
+    "KueueSparkDriverOperator",
+    "KueueSparkDriverSensor",
+    "KueueSpecError",
+    "RunResult",
+    "Timeouts",
+    "Topology",
+]
+
+_HOMES = {
+    "KueueApplicationError": "exceptions",
+    "KueueInfrastructureError": "exceptions",
+    "KueueSparkDriverOperator": "operators.spark",
+    "KueueSparkDriverSensor": "sensors.run",
+    "KueueSpecError": "exceptions",
+    "RunResult": "lifecycle.result",
+    "Timeouts": "lifecycle.policy",
+    "Topology": "kueue.roles",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,6 +1,7 @@
 """Kubernetes objects are plain JSON here; these helpers read the parts that all kinds share."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,6 +22,16 @@ class Resource:
         return "/" + "/".join(part for part in parts if part)
 
 
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One call to the API server. A PATCH is a JSON merge patch."""
+
+    method: str
+    path: str
+    body: Json | None = field(default=None, repr=False)
+    query: Mapping[str, str] | None = None
+
+
 PODS = Resource("v1", "pods")
 EVENTS = Resource("v1", "events")
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "priorityclasses")
@@ -29,6 +40,11 @@ PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "priorityclasses")
 def resource_of(manifest: Json) -> Resource:
     """The resource of a ConfigMap, Secret, Service or other kind with a regular plural."""
     return Resource(manifest["apiVersion"], manifest["kind"].lower() + "s")
+
+
+def version_of(item: Json) -> int:
+    """The resourceVersion, which orders the states of all objects of one resource."""
+    return int(item["metadata"]["resourceVersion"])
 
 
 def parse_time(text: str) -> float:

@@ -11,6 +11,7 @@ Requests = Mapping[str, Decimal]
 
 _BINARY = {f"{letter}i": Decimal(1024**power) for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {letter: Decimal(1000) ** power for power, letter in enumerate("num kMGTPE", -3)}
+_UNITS = _BINARY | _DECIMAL
 _QUANTITY = re.compile(r"\+?(\d+\.?\d*|\.\d+)(?:([KMGTPE]i|[numkMGTPE])|([eE][+-]?\d{1,2}))?", re.A)
 
 
@@ -24,7 +25,7 @@ def parse_quantity(quantity: str | int | float) -> Decimal:
     if not match:
         raise ValueError(f"{quantity!r} is not a Kubernetes quantity, such as 500m, 2 or 4Gi")
     number, suffix, exponent = match.groups("")
-    amount = Decimal(number + exponent) * (_BINARY.get(suffix) or _DECIMAL.get(suffix, 1))
+    amount = Decimal(number + exponent) * _UNITS.get(suffix, Decimal(1))
     return (amount * 1000).to_integral_value(ROUND_CEILING) / 1000
 
 

@@ -2,12 +2,16 @@
 
 from airflow_provider_kueue.kube.objects import Json
 
-PREFIX = "airflow-kueue/"
+OWNER = "airflow-kueue"
+PREFIX = OWNER + "/"
 
 # Labels.
 RUN = PREFIX + "run"
 TASK = PREFIX + "task"
+DAG_ID = PREFIX + "dag-id"
+TASK_ID = PREFIX + "task-id"
 INDEX = PREFIX + "index"
+GROWTH_FOR = PREFIX + "growth-for"
 
 # Annotations of the Workload, each a JSON document with a format version.
 PLAN = PREFIX + "plan"

@@ -1,0 +1,149 @@
+"""The few facts about a pod that a run depends on. Thousands are cached, so the rest is dropped."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from airflow_provider_kueue.kube.objects import Json, parse_time, version_of
+from airflow_provider_kueue.kube.quantities import Requests, pod_requests
+
+_STARTING = ("ContainerCreating", "PodInitializing")
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """How a pod's work ended: by its own exit, by the cluster's doing, or by a deletion."""
+
+    how: Literal["exited", "disrupted", "deleted"]
+    reason: str = ""
+    exit_code: int | None = None
+    message: str = ""
+
+    @property
+    def succeeded(self) -> bool:
+        return self.how == "exited" and self.exit_code == 0
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    name: str
+    uid: str
+    version: int
+    run: str
+    created_at: float
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    owners: tuple[Json, ...]
+    finalizers: tuple[str, ...]
+    gates: tuple[str, ...]
+    node_selector: Mapping[str, str]
+    tolerations: tuple[Json, ...]
+    requests: Requests
+    containers: tuple[str, ...]
+    grace_seconds: int
+    halted: bool
+    """Its active deadline has been cut short, so the kubelet is stopping it."""
+    scheduled: bool
+    running_since: float | None
+    ready: bool
+    obstacle: str
+    """What keeps it from starting, as `Reason: message`, where its status says."""
+    exits: Mapping[str, Ending]
+    downfall: Ending | None
+    """An ending of the whole pod, which overrides what its containers say."""
+    finished: bool
+    """No container runs, or ever will again."""
+    deleted_by: float | None
+    """When its grace period ends, if it is being deleted."""
+
+    @classmethod
+    def parse(cls, raw: Json, run_label: str) -> Self:
+        metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
+        labels = metadata.get("labels") or {}
+        conditions = {each["type"]: each for each in status.get("conditions") or ()}
+        terminal = status.get("phase") in ("Succeeded", "Failed")
+        containers = tuple(container["name"] for container in spec["containers"])
+        main, init = (
+            status.get("containerStatuses") or (),
+            status.get("initContainerStatuses") or (),
+        )
+        exits = _exits(main) if terminal or spec.get("restartPolicy") == "Never" else {}
+        all_exited = len(exits) == len(containers) and len(_exits(init)) == len(init)
+        deleted_by = metadata.get("deletionTimestamp")
+        return cls(
+            name=metadata["name"],
+            uid=metadata["uid"],
+            version=version_of(raw),
+            run=labels.get(run_label, ""),
+            created_at=parse_time(metadata["creationTimestamp"]),
+            labels=labels,
+            annotations=metadata.get("annotations") or {},
+            owners=tuple(metadata.get("ownerReferences") or ()),
+            finalizers=tuple(metadata.get("finalizers") or ()),
+            gates=tuple(gate["name"] for gate in spec.get("schedulingGates") or ()),
+            node_selector=spec.get("nodeSelector") or {},
+            tolerations=tuple(spec.get("tolerations") or ()),
+            requests=pod_requests(spec),
+            containers=containers,
+            grace_seconds=spec.get("terminationGracePeriodSeconds", 30),
+            halted=spec.get("activeDeadlineSeconds") == 1,
+            scheduled=bool(spec.get("nodeName")),
+            running_since=_running_since(main),
+            ready=conditions.get("Ready", {}).get("status") == "True",
+            obstacle=_obstacle(conditions, [*init, *main]),
+            exits=exits,
+            downfall=_downfall(status, conditions, bool(exits)) if terminal or exits else None,
+            finished=terminal or all_exited,
+            deleted_by=parse_time(deleted_by) if deleted_by else None,
+        )
+
+    def main_container(self, preferred: str) -> str:
+        return preferred if preferred in self.containers else self.containers[0]
+
+    def ending(self, container: str) -> Ending | None:
+        """How the pod's work has ended, judged by one container and leaving deletion aside."""
+        ending = self.downfall or self.exits.get(self.main_container(container))
+        return ending or (Ending("disrupted", "NoExitStatus") if self.finished else None)
+
+
+def _exits(statuses: Sequence[Json]) -> dict[str, Ending]:
+    exits = {}
+    for status in statuses:
+        if state := status.get("state", {}).get("terminated"):
+            reason = state.get("reason", "")
+            exits[status["name"]] = Ending(
+                "disrupted" if reason == "ContainerStatusUnknown" else "exited",
+                reason,
+                state["exitCode"],
+                state.get("message", ""),
+            )
+    return exits
+
+
+def _downfall(status: Json, conditions: Json, has_exits: bool) -> Ending | None:
+    disruption = conditions.get("DisruptionTarget", {})
+    for source in (status, disruption if disruption.get("status") == "True" else {}):
+        if source.get("reason"):
+            return Ending("disrupted", source["reason"], message=source.get("message", ""))
+    if not has_exits:
+        for name, ending in _exits(status.get("initContainerStatuses") or ()).items():
+            if ending.exit_code:
+                return replace(ending, reason=f"{ending.reason} in init container {name}")
+    return None
+
+
+def _running_since(statuses: Sequence[Json]) -> float | None:
+    states = (state for status in statuses for state in status.get("state", {}).values())
+    starts = [state.get("startedAt") for state in states]
+    return parse_time(max(starts)) if starts and all(starts) else None
+
+
+def _obstacle(conditions: Json, statuses: Sequence[Json]) -> str:
+    scheduling = conditions.get("PodScheduled", {})
+    waits = [status.get("state", {}).get("waiting", {}) for status in statuses]
+    if scheduling.get("reason") == "Unschedulable":
+        waits.append(scheduling)
+    for wait in waits:
+        if wait.get("reason") and wait["reason"] not in _STARTING:
+            return f"{wait['reason']}: {wait.get('message', '')}".removesuffix(": ")
+    return ""

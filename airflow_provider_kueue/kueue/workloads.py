@@ -1,0 +1,114 @@
+"""Reading a Kueue Workload, in either API version."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+
+from airflow_provider_kueue.kube.objects import Json, Resource, parse_time, version_of
+from airflow_provider_kueue.kube.quantities import Requests, parse_quantity, pod_requests
+from airflow_provider_kueue.kueue import marks
+
+GROUP = "kueue.x-k8s.io"
+API_VERSIONS = (f"{GROUP}/v1beta2", f"{GROUP}/v1beta1")
+
+
+@dataclass(frozen=True)
+class Condition:
+    true: bool
+    reason: str
+    message: str
+    since: float
+
+
+@dataclass(frozen=True)
+class Grant:
+    """What Kueue has assigned to one pod set."""
+
+    count: int
+    flavors: tuple[str, ...]
+    pod_requests: Requests
+    """The most that each pod may request."""
+    has_topology: bool
+
+
+class Workload:
+    def __init__(self, raw: Json) -> None:
+        self.metadata: Json = raw["metadata"]
+        self.metadata.pop("managedFields", None)
+        self.spec: Json = raw["spec"]
+        self.status: Json = raw.get("status") or {}
+        self.api_version: str = raw["apiVersion"]
+        self.name: str = self.metadata["name"]
+        self.namespace: str = self.metadata["namespace"]
+        self.uid: str = self.metadata["uid"]
+        self.version = version_of(raw)
+        self.labels: dict[str, str] = self.metadata.get("labels") or {}
+        self.annotations: dict[str, str] = self.metadata.get("annotations") or {}
+        self.run = self.labels.get(marks.RUN, "")
+
+    def path(self, subresource: str = "") -> str:
+        return Resource(self.api_version, "workloads").path(self.namespace, self.name, subresource)
+
+    def owner_reference(self) -> Json:
+        """Not a controller reference, which would make Kueue look for a job behind the owner."""
+        return {
+            "apiVersion": self.api_version,
+            "kind": "Workload",
+            "name": self.name,
+            "uid": self.uid,
+            "blockOwnerDeletion": True,
+        }
+
+    def condition(self, kind: str) -> Condition | None:
+        for each in self.status.get("conditions") or ():
+            if each["type"] == kind:
+                since = parse_time(each["lastTransitionTime"])
+                return Condition(each["status"] == "True", each["reason"], each["message"], since)
+        return None
+
+    def holding(self, kind: str) -> Condition | None:
+        """The condition, if it is true."""
+        condition = self.condition(kind)
+        return condition if condition and condition.true else None
+
+    @property
+    def created_at(self) -> float:
+        return parse_time(self.metadata["creationTimestamp"])
+
+    @property
+    def active(self) -> bool:
+        return self.spec.get("active") is not False
+
+    @property
+    def deleting(self) -> bool:
+        return "deletionTimestamp" in self.metadata
+
+    @property
+    def has_quota(self) -> bool:
+        return bool(self.status.get("admission"))
+
+    @cached_property
+    def admitted(self) -> Condition | None:
+        """The admission, if pods may run on it. Kueue leaves Admitted true during an eviction."""
+        over = self.holding("Evicted") or self.holding("Finished") or self.deleting
+        return self.holding("Admitted") if self.active and self.has_quota and not over else None
+
+    def pod_set(self, name: str) -> Json:
+        pod_sets: list[Json] = self.spec["podSets"]
+        return next(each for each in pod_sets if each["name"] == name)
+
+    @cached_property
+    def grants(self) -> dict[str, Grant]:
+        assignments = (self.status.get("admission") or {}).get("podSetAssignments") or ()
+        return {assignment["name"]: self._grant(assignment) for assignment in assignments}
+
+    def _grant(self, assignment: Json) -> Grant:
+        pod_set = self.pod_set(assignment["name"])
+        count: int = (pod_set | assignment)["count"]
+        # Usage has what Kueue adds to the template (overhead, LimitRange defaults); the template
+        # has what Kueue is configured to ignore.
+        allowed = pod_requests(pod_set["template"]["spec"])
+        for name, total in (assignment.get("resourceUsage") or {}).items() if count else ():
+            allowed[name] = max(allowed.get(name, Decimal(0)), parse_quantity(total) / count)
+        flavors = tuple(sorted(set((assignment.get("flavors") or {}).values())))
+        return Grant(count, flavors, allowed, bool(assignment.get("topologyAssignment")))

@@ -1,0 +1,85 @@
+"""Copies the driver's log into the task's log while the run goes on."""
+
+import asyncio
+from contextlib import suppress
+
+from airflow_provider_kueue.kube.api import Api
+from airflow_provider_kueue.kube.failures import ClusterError, ForbiddenError, NotFoundError
+from airflow_provider_kueue.kube.logs import LogReader
+from airflow_provider_kueue.lifecycle.narrator import Log
+from airflow_provider_kueue.lifecycle.report import spokesman
+from airflow_provider_kueue.lifecycle.view import View
+
+_RECONNECT_DELAY = 1.0
+_LONGEST_RECONNECT_DELAY = 30.0
+_DRAIN_PATIENCE = 120
+
+
+class Follower:
+    """A log is a courtesy: no trouble with it ever reaches the run."""
+
+    def __init__(self, api: Api, log: Log) -> None:
+        self._api = api
+        self._log = log
+        self._pod_uid: str | None = None
+        self._reader: LogReader | None = None
+        self._task: asyncio.Task[None] | None = None
+
+    def follow(self, view: View) -> None:
+        """Keep up with whichever pod speaks for the run, from the moment that it runs."""
+        if self._aim(view) and self._reader:
+            self.stop()
+            self._task = asyncio.create_task(self._keep_reading(self._reader))
+
+    async def drain(self, view: View) -> None:
+        """Read what is left. Quicker than waiting for the kubelet to close a followed log."""
+        self.stop()
+        self._aim(view)
+        if self._reader is None:
+            return
+        try:
+            async with asyncio.timeout(_DRAIN_PATIENCE):
+                with suppress(NotFoundError):
+                    await self._reader.read(follow=False)
+        except (ClusterError, TimeoutError) as error:
+            self._log.warning(
+                "The end of the pod's log is missing: %s", str(error) or "it is too long"
+            )
+
+    def stop(self) -> None:
+        if self._task:
+            self._task.cancel()
+            self._task = None
+
+    def _aim(self, view: View) -> bool:
+        """Make a reader for the pod that now speaks for the run, if that is a new one."""
+        if view.workload is None:
+            return False
+        member = spokesman(view.workload)
+        pod = view.pods.get(member.uid or "")
+        if pod is None or pod.running_since is None or pod.uid == self._pod_uid:
+            return False
+        container = pod.main_container(view.workload.plan.roles[member.role].container)
+
+        def emit(line: str) -> None:
+            self._log.info("[%s] %s", member.hostname, line)
+
+        self._pod_uid = pod.uid
+        self._reader = LogReader(self._api, view.ref.namespace, pod.name, container, emit)
+        return True
+
+    async def _keep_reading(self, reader: LogReader) -> None:
+        delay = _RECONNECT_DELAY
+        while True:
+            try:
+                await reader.read(follow=True)
+                delay = _RECONNECT_DELAY
+            except NotFoundError:
+                return
+            except ForbiddenError as error:
+                self._log.warning("Can't follow the pod's log: %s", error)
+                self._reader = None
+                return
+            except ClusterError:
+                delay = min(delay * 2, _LONGEST_RECONNECT_DELAY)
+            await asyncio.sleep(delay)

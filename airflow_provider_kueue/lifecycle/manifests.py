@@ -1,0 +1,176 @@
+"""The objects that a run creates."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from airflow_provider_kueue.kube.names import digest, label_value
+from airflow_provider_kueue.kube.objects import Json
+from airflow_provider_kueue.kube.pods import Pod
+from airflow_provider_kueue.kueue import marks, pod_sets
+from airflow_provider_kueue.kueue.pod_sets import Priority
+from airflow_provider_kueue.kueue.roles import Role, RunSpec
+from airflow_provider_kueue.kueue.workloads import API_VERSIONS, Workload
+from airflow_provider_kueue.lifecycle.plan import GrowthPlan, Origin, Plan, RolePlan
+from airflow_provider_kueue.lifecycle.policy import Policy
+from airflow_provider_kueue.lifecycle.record import Member, Record
+
+
+def render(spec: RunSpec, policy: Policy | None = None) -> list[Json]:
+    """Every object of the run, less what only a cluster can fill in: UIDs and priority values."""
+    pod_sets.check(spec)
+    classes = (role.growth.priority_class for role in spec.roles if role.growth)
+    priorities = {name: Priority(name=name) for name in classes if name}
+    plan = plan_for(spec, policy or Policy(), None, priorities)
+    members = members_of(spec)
+    priority = Priority(name=spec.priority_class)
+    return [
+        *first_pods(spec, plan, members),
+        workload(spec, plan, Record(members=members), priority, API_VERSIONS[0]),
+        *attachments(spec, None),
+    ]
+
+
+def plan_for(
+    spec: RunSpec, policy: Policy, origin: Origin | None, priorities: Mapping[str, Priority]
+) -> Plan:
+    """`priorities` has the resolved classes that roles grow with."""
+    return Plan(
+        kind=spec.kind,
+        roles={role.name: _role_plan(role, priorities) for role in spec.roles},
+        policy=policy,
+        id_label=spec.id_label,
+        fingerprint=_fingerprint(spec, policy),
+        origin=origin,
+    )
+
+
+def members_of(spec: RunSpec) -> list[Member]:
+    return [
+        Member(role=role.name, index=index if role.count > 1 else None)
+        for role in spec.roles
+        if not role.generated
+        for index in range(role.count)
+    ]
+
+
+def first_pods(spec: RunSpec, plan: Plan, members: list[Member]) -> list[Json]:
+    templates = {role.name: _template(spec, plan, role) for role in spec.roles}
+    return [member_pod(templates[each.role], each, spec.name, spec.namespace) for each in members]
+
+
+def member_pod(
+    template: Json, member: Member, run: str, namespace: str, owner: Workload | None = None
+) -> Json:
+    metadata = template["metadata"] | {"name": member.pod_name(run), "namespace": namespace}
+    metadata["labels"] = metadata["labels"] | {marks.INDEX: str(member.index or 0)}
+    if owner:
+        metadata["ownerReferences"] = [owner.owner_reference()]
+    spec = template["spec"]
+    if spec.get("subdomain"):
+        spec = {"hostname": member.hostname} | spec
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def workload(spec: RunSpec, plan: Plan, record: Record, priority: Priority, version: str) -> Json:
+    """Its pod sets hold the whole templates, from which any runner can make fresh pods."""
+    fields: Json = {
+        "queueName": spec.queue_name,
+        "podSets": [pod_sets.pod_set(role, _template(spec, plan, role)) for role in spec.roles],
+        **priority.fields(version),
+    }
+    limit = plan.policy.timeouts.run
+    if seconds := math.ceil(limit.total_seconds()) if limit else spec.max_run_seconds:
+        fields["maximumExecutionTimeSeconds"] = seconds
+    if spec.suspended:
+        fields["active"] = False
+    metadata = {
+        "name": spec.name,
+        "namespace": spec.namespace,
+        "labels": {marks.RUN: spec.name, **_origin_labels(plan.origin)},
+        "annotations": {marks.PLAN: plan.model_dump_json(), marks.RECORD: record.model_dump_json()},
+    }
+    return {"apiVersion": version, "kind": "Workload", "metadata": metadata, "spec": fields}
+
+
+def growth_workload(root: Workload, role: str, growth: GrowthPlan, pod: Pod) -> Json:
+    """Asks for one more pod of the role."""
+    inherited = (
+        "queueName",
+        "priority",
+        "priorityClassRef",
+        "priorityClassName",
+        "priorityClassSource",
+    )
+    fields = {key: root.spec[key] for key in inherited if key in root.spec}
+    if growth.priority:
+        fields |= growth.priority.fields(root.api_version)
+    one_pod = {key: value for key, value in root.pod_set(role).items() if key != "minCount"}
+    metadata = {
+        "name": f"{root.name}-{digest(pod.uid, length=10)}",
+        "namespace": root.namespace,
+        "labels": {marks.RUN: root.run, marks.GROWTH_FOR: pod.uid},
+        "ownerReferences": [root.owner_reference()],
+    }
+    spec = fields | {"podSets": [one_pod | {"count": 1}]}
+    return {"apiVersion": root.api_version, "kind": "Workload", "metadata": metadata, "spec": spec}
+
+
+def attachments(spec: RunSpec, owner: Workload | None) -> list[Json]:
+    def attach(manifest: Json) -> Json:
+        metadata = manifest["metadata"] | {"namespace": spec.namespace}
+        metadata["labels"] = (metadata.get("labels") or {}) | {marks.RUN: spec.name}
+        if owner:
+            metadata["ownerReferences"] = [owner.owner_reference()]
+        return manifest | {"metadata": metadata}
+
+    return [attach(manifest) for manifest in spec.attachments]
+
+
+def _template(spec: RunSpec, plan: Plan, role: Role) -> Json:
+    if role.generated:
+        return role.template
+    template = marks.marked(role.template, spec.name, role.name)
+    metadata = template["metadata"]
+    # Together these two keep Kueue's pod integration from queueing the pod, or any pod that it
+    # controls, a second time.
+    labels = metadata["labels"] | {marks.QUEUE_NAME: spec.queue_name} | _origin_labels(plan.origin)
+    annotations = (metadata.get("annotations") or {}) | {marks.SUSPENDING_PARENT: marks.OWNER}
+    return {
+        "metadata": {"labels": labels, "annotations": annotations},
+        "spec": template["spec"] | {"restartPolicy": "Never"},
+    }
+
+
+def _origin_labels(origin: Origin | None) -> dict[str, str]:
+    if origin is None:
+        return {}
+    return {
+        marks.TASK: origin.task_key,
+        marks.DAG_ID: label_value(origin.dag_id),
+        marks.TASK_ID: label_value(origin.task_id),
+    }
+
+
+def _role_plan(role: Role, priorities: Mapping[str, Priority]) -> RolePlan:
+    growth = None
+    if role.growth:
+        priority = priorities.get(role.growth.priority_class or "")
+        growth = GrowthPlan(max_count=role.growth.max_count, priority=priority)
+    return RolePlan(
+        container=role.container,
+        generated=role.generated,
+        lead=role.lead,
+        replacements=role.replacements,
+        ready_count=role.ready_count,
+        surplus=role.surplus,
+        growth=growth,
+    )
+
+
+def _fingerprint(spec: RunSpec, policy: Policy) -> str:
+    """Secrets are left out: a hash of a weak password would give it away."""
+    public = [each for each in spec.attachments if each["kind"] != "Secret"]
+    text = json.dumps(asdict(spec) | {"attachments": public}, sort_keys=True, default=repr)
+    return digest(text.replace(spec.name, ""), policy.model_dump_json(), length=16)

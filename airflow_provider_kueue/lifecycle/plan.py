@@ -1,0 +1,67 @@
+"""What is fixed about a run when it is submitted. It is stored on the Workload."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from airflow_provider_kueue.kube.names import digest
+from airflow_provider_kueue.kueue.pod_sets import Priority
+from airflow_provider_kueue.lifecycle.policy import Policy
+from airflow_provider_kueue.lifecycle.stored import FORMAT
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Origin(Frozen):
+    """The Airflow task instance that a run belongs to."""
+
+    dag_id: str
+    task_id: str
+    run_id: str
+    map_index: int = -1
+    try_number: int = 1
+    max_tries: int = 0
+    """Clearing a task raises this and retrying doesn't, which is how the two are told apart."""
+
+    @property
+    def task_key(self) -> str:
+        """The same for every try."""
+        return digest(self.dag_id, self.task_id, self.run_id, self.map_index, length=32)
+
+    def is_retry_of(self, earlier: "Origin") -> bool:
+        return self.max_tries == earlier.max_tries and self.try_number > earlier.try_number
+
+
+class GrowthPlan(Frozen):
+    max_count: int | None = None
+    priority: Priority | None = None
+    """None follows the run's own."""
+
+
+class RolePlan(Frozen):
+    """The part of a `Role` that its pod set has no place for."""
+
+    container: str
+    generated: bool = False
+    lead: bool = False
+    replacements: int = 0
+    ready_count: int | None = None
+    surplus: Literal["hold", "delete"] = "hold"
+    growth: GrowthPlan | None = None
+
+
+class Plan(Frozen):
+    version: int = FORMAT
+    kind: str
+    roles: dict[str, RolePlan]
+    policy: Policy
+    id_label: str | None = None
+    fingerprint: str = ""
+    """Equal for two submissions of the same job, whatever their names."""
+    origin: Origin | None = None
+
+    def application_id(self, workload_uid: str, attempt: int) -> str:
+        """New for each attempt, since Spark refuses to write the same event log twice."""
+        return f"{self.kind}-{digest(workload_uid, attempt, length=32)}"

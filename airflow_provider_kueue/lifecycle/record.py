@@ -1,0 +1,121 @@
+"""What has been decided about a run. It is stored on the Workload before it is acted on.
+
+Each write is guarded by the Workload's resourceVersion, so however many runners there are and
+however stale their caches, they act on a single line of decisions.
+"""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+from airflow_provider_kueue.lifecycle.plan import Frozen
+from airflow_provider_kueue.lifecycle.stored import FORMAT
+
+Fault = Literal["spec", "application", "infrastructure"]
+EventKind = Literal["admitted", "ready", "evicted", "requeued", "ended", "note", "warning"]
+
+
+class Member(Frozen):
+    """A place for one pod that we create. A rerun or replacement is a new incarnation of it."""
+
+    role: str
+    index: int | None = None
+    """None in a role of one."""
+    incarnation: int = 1
+    uid: str | None = None
+    """None until the pod has been seen."""
+    succeeded: bool = False
+
+    @property
+    def hostname(self) -> str:
+        return self.role if self.index is None else f"{self.role}-{self.index}"
+
+    def pod_name(self, run: str) -> str:
+        if self.incarnation == 1:
+            return f"{run}-{self.hostname}"
+        return f"{run}-{self.hostname}-{'' if self.index is None else 'r'}{self.incarnation}"
+
+    def successor(self) -> "Member":
+        return Member(role=self.role, index=self.index, incarnation=self.incarnation + 1)
+
+
+class Seat(Frozen):
+    """One pod's share of the quota. No pod is ungated without one; it lasts until the pod stops."""
+
+    pod: str
+    role: str
+    since: float
+    growth: str | None = None
+    """The UID of the additional Workload that pays for it, if the run's own doesn't."""
+    ended_at: float | None = None
+
+
+class Admission(Frozen):
+    granted_at: float
+    """The time of Kueue's Admitted condition, which tells one admission from the next."""
+    started_at: float
+    counts: dict[str, int]
+    flavors: dict[str, tuple[str, ...]]
+    was_ready: bool = False
+
+
+class Tally(Frozen):
+    """One role's pods in the present attempt."""
+
+    started: int = 0
+    failed: int = 0
+    last_failure: str = ""
+    has_surplus: bool = False
+
+
+class Verdict(Frozen):
+    reason: str
+    """One word for programs, such as `Succeeded`, `OOMKilled` or `QueueTimeout`."""
+    message: str
+    fault: Fault | None
+    """None is success."""
+    exit_code: int | None = None
+    pod: str | None = None
+    """The pod whose log best explains it, and that pod's container."""
+    container: str | None = None
+    at: float = 0
+
+    @property
+    def succeeded(self) -> bool:
+        return self.fault is None
+
+
+class Event(Frozen):
+    serial: int
+    at: float
+    kind: EventKind
+    text: str
+
+
+class Record(BaseModel):
+    version: int = FORMAT
+    attempt: int = 1
+    members: list[Member]
+    seats: dict[str, Seat] = {}
+    """By pod UID."""
+    dismissed: list[str] = []
+    """The UIDs of pods that must go. Until there is a verdict, no other pod is deleted."""
+    admission: Admission | None = None
+    evicting: bool = False
+    verdict: Verdict | None = None
+    tallies: dict[str, Tally] = {}
+    queued_at: float | None = None
+    """When the present wait began; None for the first, which began with the Workload."""
+    hopeless_since: float | None = None
+    growth_paused_until: float = 0
+    seconds_queued: float = 0
+    seconds_running: float = 0
+    history: list[Event] = []
+
+    def draft(self) -> Self:
+        """A copy to change. Entries are frozen, so only their containers need copying."""
+        containers = {name: value.copy() for name, value in self if isinstance(value, list | dict)}
+        return self.model_copy(update=containers)
+
+    def tally(self, role: str) -> Tally:
+        return self.tallies.get(role) or Tally()

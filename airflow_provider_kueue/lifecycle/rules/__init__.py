@@ -1,0 +1,1 @@
+"""The parts of `decide`. All are pure: each reads a `Draft`, and amends it or derives actions."""

@@ -1,0 +1,119 @@
+"""The writes that make the cluster match a record that is already stored."""
+
+from collections.abc import Iterable, Iterator
+
+from airflow_provider_kueue.kube.pods import Pod
+from airflow_provider_kueue.kueue import marks, protocol
+from airflow_provider_kueue.kueue.placement import place, ungating
+from airflow_provider_kueue.lifecycle import manifests
+from airflow_provider_kueue.lifecycle.actions import (
+    CreatePod,
+    DeletePod,
+    PatchPod,
+    Write,
+    WriteStatus,
+)
+from airflow_provider_kueue.lifecycle.record import Admission, Seat, Verdict
+from airflow_provider_kueue.lifecycle.rules import growth, readiness, seating
+from airflow_provider_kueue.lifecycle.rules.draft import KUBELET_MARGIN, Draft, role_of
+
+
+def drop_finalizers(pods: Iterable[Pod]) -> list[Write]:
+    """Kueue up to 0.15 puts its finalizer on our pods, and would never take it off."""
+    return [
+        PatchPod(
+            pod,
+            {
+                "metadata": {
+                    "finalizers": [each for each in pod.finalizers if each != marks.KUEUE_FINALIZER]
+                }
+            },
+        )
+        for pod in pods
+        if marks.KUEUE_FINALIZER in pod.finalizers
+    ]
+
+
+def carry_on(draft: Draft) -> Iterator[Write]:
+    record, workload, pods = draft.record, draft.workload, draft.view.pods
+    yield from (DeletePod(pods[uid]) for uid in record.dismissed if pods[uid].deleted_by is None)
+    yield from growth.return_growth(draft)
+    if not record.evicting:
+        for member in record.members:
+            if member.uid is None:
+                template = workload.pod_set(member.role)["template"]
+                yield CreatePod(
+                    manifests.member_pod(
+                        template, member, workload.name, workload.namespace, workload
+                    )
+                )
+    if record.admission and not record.evicting:
+        yield from _run(draft, record.admission)
+    elif (
+        workload.has_quota
+        and workload.holding("Evicted")
+        and not (record.evicting and record.dismissed)
+    ):
+        yield WriteStatus(workload, protocol.quota_release(workload, draft.clock.now))
+
+
+def wind_up(draft: Draft, verdict: Verdict) -> Iterator[Write]:
+    """Stop what is left, and only then give the quota back."""
+    keep = draft.plan.policy.keeps_pods(verdict.succeeded)
+    live = [pod for pod in draft.view.pods.values() if not draft.clock.stopped(pod)]
+    for pod in live:
+        yield from _stop(draft, pod, verdict.at, keep)
+    yield from growth.return_growth(draft)
+    if not live and not draft.workload.holding("Finished"):
+        status = protocol.finish(
+            draft.workload, verdict.succeeded, verdict.message, draft.clock.now
+        )
+        yield WriteStatus(draft.workload, status)
+
+
+def _run(draft: Draft, admission: Admission) -> Iterator[Write]:
+    record, workload = draft.record, draft.workload
+    dismissed = set(record.dismissed)
+    for uid, seat in record.seats.items():
+        pod = draft.view.pods[uid]
+        if uid in dismissed:
+            continue
+        if seat.ended_at:
+            yield from _stop(draft, pod, seat.ended_at, keep=False)
+        elif marks.GATE in pod.gates:
+            yield _ungate(draft, pod, seat, admission)
+    yield from growth.request_growth(draft)
+    ready = protocol.pods_ready(
+        workload, readiness.pods_are_ready(draft, admission), draft.clock.now
+    )
+    reclaimable = protocol.reclaimable_pods(workload, seating.reclaimed(draft))
+    if ready or reclaimable:
+        yield WriteStatus(workload, (ready or {}) | (reclaimable or {}))
+
+
+def _ungate(draft: Draft, pod: Pod, seat: Seat, admission: Admission) -> PatchPod:
+    payer = draft.view.growths[seat.growth] if seat.growth else draft.workload
+    placement = place(pod, payer, seat.role, draft.flavors(payer, seat.role))
+    patch = ungating(pod, placement, payer.grants[seat.role].has_topology)
+    metadata, plan, attempt = patch["metadata"], draft.plan, draft.record.attempt
+    if not plan.roles[seat.role].generated:
+        metadata["annotations"][marks.ATTEMPT] = str(attempt)
+        for role, count in admission.counts.items():
+            metadata["annotations"][marks.granted_count(role)] = str(count)
+        if plan.id_label:
+            metadata["labels"][plan.id_label] = plan.application_id(draft.workload.uid, attempt)
+    if not pod.owners:
+        metadata["ownerReferences"] = [draft.workload.owner_reference()]
+    return PatchPod(pod, patch)
+
+
+def _stop(draft: Draft, pod: Pod, since: float, keep: bool) -> Iterator[Write]:
+    """Where the pod's log is still wanted, have the kubelet stop it instead of deleting it."""
+    if pod.deleted_by is not None:
+        return
+    role = draft.plan.roles.get(role_of(pod))
+    wanted = role and (keep or pod.ending(role.container)) and pod.running_since
+    if not wanted or draft.clock.reached(since + pod.grace_seconds + KUBELET_MARGIN):
+        yield DeletePod(pod)
+    elif not pod.halted and len(pod.exits) < len(pod.containers):
+        yield PatchPod(pod, {"spec": {"activeDeadlineSeconds": 1}})

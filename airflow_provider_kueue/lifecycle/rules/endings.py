@@ -1,0 +1,111 @@
+"""Pods whose work has ended: what that means for the run, and when their seats come free."""
+
+from airflow_provider_kueue.kube.pods import Ending
+from airflow_provider_kueue.lifecycle.record import Member, Seat, Verdict
+from airflow_provider_kueue.lifecycle.rules.draft import Concluded, Draft
+
+_LONGEST_EXCERPT = 400
+
+
+def settle_members(draft: Draft) -> None:
+    """Match members to their pods, and judge those that have ended."""
+    record, run = draft.record, draft.workload.name
+    uids = {pod.name: pod.uid for pod in draft.view.pods.values() if pod.deleted_by is None}
+    # The lead goes first: the others often crash when it leaves.
+    order = sorted(enumerate(record.members), key=lambda each: not _leads(draft, each[1]))
+    for position, member in order:
+        if member.uid is None:
+            uid = uids.get(member.pod_name(run))
+            record.members[position] = member.model_copy(update={"uid": uid})
+        elif not member.succeeded:
+            ending = draft.view.ending(member.uid, draft.plan.roles[member.role].container)
+            # When a node fails, Kueue's eviction is the better account of the pod's loss.
+            evicted = record.admission and not draft.workload.admitted
+            if ending and (ending.how == "exited" or not evicted):
+                record.members[position] = _judge(draft, member, ending)
+    if all(member.succeeded for member in record.members):
+        count = len(record.members)
+        message = f"All {count} pods succeeded" if count > 1 else "The pod succeeded"
+        raise Concluded(Verdict(fault=None, reason="Succeeded", message=message, exit_code=0))
+
+
+def vacate_seats(draft: Draft) -> None:
+    record = draft.record
+    record.dismissed = [uid for uid in record.dismissed if not _stopped(draft, uid)]
+    for uid, seat in list(record.seats.items()):
+        role = draft.plan.roles[seat.role]
+        ending = None if seat.ended_at else draft.view.ending(uid, role.container)
+        if ending:
+            record.seats[uid] = seat.model_copy(update={"ended_at": draft.clock.now})
+            if role.generated and not record.evicting:
+                _note_worker_ending(draft, seat, ending)
+        if _stopped(draft, uid):
+            del record.seats[uid]
+
+
+def _stopped(draft: Draft, uid: str) -> bool:
+    return draft.clock.stopped(draft.view.pods.get(uid))
+
+
+def _leads(draft: Draft, member: Member) -> bool:
+    return draft.plan.roles[member.role].lead
+
+
+def _judge(draft: Draft, member: Member, ending: Ending) -> Member:
+    role, name = draft.plan.roles[member.role], member.pod_name(draft.workload.name)
+    account = _account(member.role, name, ending)
+    if ending.succeeded and not role.lead:
+        return member.model_copy(update={"succeeded": True})
+    if not ending.succeeded:
+        failures = draft.record.tally(member.role).failed + 1
+        draft.count(member.role, failed=failures, last_failure=account)
+        if failures <= role.replacements:
+            draft.tell(
+                "warning", f"{account}. Replacement {failures} of {role.replacements} follows"
+            )
+            return member.successor()
+    application = ending.how == "exited"
+    raise Concluded(
+        Verdict(
+            fault=None if ending.succeeded else "application" if application else "infrastructure",
+            reason="Succeeded" if ending.succeeded else ending.reason.partition(" ")[0] or "Error",
+            message=account + ("" if ending.succeeded else _worker_failures(draft)),
+            exit_code=ending.exit_code,
+            pod=name,
+            container=role.container,
+        )
+    )
+
+
+def _note_worker_ending(draft: Draft, seat: Seat, ending: Ending) -> None:
+    """Drivers delete failed workers within seconds, so this is the only chance to say why."""
+    account = _account(seat.role, seat.pod, ending)
+    if ending.succeeded or ending.how == "deleted":
+        draft.tell("note", account)
+        return
+    if ending.how == "exited" and ending.message:
+        account += f". Its last words: {ending.message.strip()[-_LONGEST_EXCERPT:]}"
+    draft.count(seat.role, failed=draft.record.tally(seat.role).failed + 1, last_failure=account)
+    draft.tell("warning", account)
+
+
+def _worker_failures(draft: Draft) -> str:
+    return "".join(
+        f". Before that, {tally.failed} {name} pod(s) failed. The last: {tally.last_failure}"
+        for name, tally in draft.record.tallies.items()
+        if tally.failed and draft.plan.roles[name].generated
+    )
+
+
+def _account(role: str, pod: str, ending: Ending) -> str:
+    subject = f"The {role} pod {pod}"
+    if ending.how == "deleted":
+        return f"{subject} was deleted"
+    if ending.how == "disrupted":
+        cause = f"{ending.reason}: {ending.message}".removesuffix(": ").rstrip(". ")
+        return f"{subject} was stopped by the cluster ({cause})"
+    if ending.succeeded:
+        return f"{subject} exited with code 0"
+    # A container that never started has no log; the runtime's message is all there is.
+    detail = f": {ending.message}" if ending.reason == "StartError" else ""
+    return f"{subject} exited with code {ending.exit_code} ({ending.reason}{detail})"

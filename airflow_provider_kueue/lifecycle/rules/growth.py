@@ -1,0 +1,121 @@
+"""Pods beyond the reservation. Each waits, gated, for a Workload of its own to be admitted."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from airflow_provider_kueue.kueue import marks, protocol
+from airflow_provider_kueue.kueue.pending import waiting_reason
+from airflow_provider_kueue.lifecycle import manifests
+from airflow_provider_kueue.lifecycle.actions import (
+    CreateWorkload,
+    DeleteWorkload,
+    Write,
+    WriteStatus,
+)
+from airflow_provider_kueue.lifecycle.record import Admission
+from airflow_provider_kueue.lifecycle.rules import seating
+from airflow_provider_kueue.lifecycle.rules.draft import Draft, role_of
+from airflow_provider_kueue.lifecycle.runs import RunWorkload
+
+# In a StrictFIFO queue a pending request holds up every job behind it, so it is withdrawn after
+# PATIENCE seconds and made again after PAUSE.
+PATIENCE = 20
+PAUSE = 30
+_MOST_PENDING = 50
+
+
+def seat_growth(draft: Draft, admission: Admission) -> None:
+    record = draft.record
+    _give_up_evicted(draft)
+    waiting = {pod.uid: pod for pod in seating.waiting_workers(draft)}
+    for growth in draft.view.growths.values():
+        pod = waiting.get(growth.grown_pod or "")
+        if pod and growth.admitted:
+            seating.take_seat(draft, pod, growth)
+            draft.tell("note", f"Kueue granted quota for one more {role_of(pod)} pod, {pod.name}")
+        elif pod and not growth.has_quota and draft.clock.reached(growth.created_at + PATIENCE):
+            if not record.growth_paused_until:
+                reason = waiting_reason(growth) or "it has given no reason"
+                draft.tell(
+                    "note",
+                    f"Kueue has no quota for more pods now, and will be asked again: {reason}",
+                )
+            if draft.clock.reached(record.growth_paused_until):
+                record.growth_paused_until = draft.clock.now + PAUSE
+    _move_into_reservation(draft, admission)
+
+
+def request_growth(draft: Draft) -> Iterator[Write]:
+    """Ask for quota for the pods that wait, and keep Kueue told of those that have it."""
+    view, record = draft.view, draft.record
+    for uid, seat in record.seats.items():
+        growth, pod = view.growths.get(seat.growth or ""), view.pods.get(uid)
+        if (
+            growth
+            and pod
+            and pod.ready
+            and (status := protocol.pods_ready(growth, True, draft.clock.now))
+        ):
+            yield WriteStatus(growth, status)
+    pending = [growth for growth in view.growths.values() if not growth.has_quota]
+    if not draft.clock.reached(record.growth_paused_until):
+        yield from (DeleteWorkload(growth) for growth in pending if _is_needed(draft, growth))
+        return
+    asked = {growth.grown_pod for growth in view.growths.values()}
+    sizes = Counter(seat.role for seat in record.seats.values())
+    room = _MOST_PENDING - len(pending)
+    for pod in seating.waiting_workers(draft):
+        role = role_of(pod)
+        plan = draft.plan.roles[role].growth
+        sizes[role] += 1
+        if not plan or pod.uid in asked or marks.GATE not in pod.gates:
+            continue
+        if room > 0 and (plan.max_count is None or sizes[role] <= plan.max_count):
+            room -= 1
+            yield CreateWorkload(manifests.growth_workload(draft.workload, role, plan, pod))
+
+
+def return_growth(draft: Draft) -> Iterator[Write]:
+    for growth in draft.view.growths.values():
+        if not _is_needed(draft, growth):
+            yield DeleteWorkload(growth)
+
+
+def _is_needed(draft: Draft, growth: RunWorkload) -> bool:
+    seat = draft.record.seats.get(growth.grown_pod or "")
+    if seat and seat.growth != growth.uid:
+        return False
+    return not draft.clock.stopped(draft.view.pods.get(growth.grown_pod or ""))
+
+
+def _give_up_evicted(draft: Draft) -> None:
+    """Only the pod that an evicted Workload paid for goes; the driver may ask for another."""
+    view, record = draft.view, draft.record
+    reasons = {
+        growth.grown_pod: f"{eviction.reason}: {eviction.message}"
+        for growth in view.growths.values()
+        if (eviction := growth.holding("Evicted")) and _is_needed(draft, growth)
+    }
+    for uid, seat in record.seats.items():
+        growth = view.growths.get(seat.growth or "")
+        if seat.growth and not seat.ended_at and not (growth and growth.admitted):
+            reasons.setdefault(uid, "its Workload is no longer admitted")
+    for grown, reason in reasons.items():
+        if grown and grown not in record.dismissed:
+            draft.dismiss(grown)
+            name = view.pods[grown].name
+            draft.tell("warning", f"Giving up {name}, and carrying on without it. {reason}")
+
+
+def _move_into_reservation(draft: Draft, admission: Admission) -> None:
+    """A pod on extra quota takes a reserved seat that has come free, if that is the same quota."""
+    record, free = draft.record, seating.free_seats(draft, admission)
+    for uid, seat in record.seats.items():
+        growth = draft.view.growths.get(seat.growth or "")
+        if not growth or free[seat.role] <= 0 or seat.ended_at or uid in record.dismissed:
+            continue
+        ours, its = draft.workload.grants[seat.role], growth.grants[seat.role]
+        tied_to_nodes = its.has_topology or growth.status.get("admissionChecks")
+        if ours.flavors == its.flavors and not tied_to_nodes:
+            free[seat.role] -= 1
+            record.seats[uid] = seat.model_copy(update={"growth": None})

@@ -1,0 +1,137 @@
+"""Which pods get a share of the quota. This is what keeps a job inside its reservation."""
+
+from collections import Counter
+
+from airflow_provider_kueue.kube.pods import Pod
+from airflow_provider_kueue.kube.quantities import describe_requests
+from airflow_provider_kueue.kueue import marks
+from airflow_provider_kueue.kueue.placement import PlacementConflictError, place
+from airflow_provider_kueue.lifecycle.record import Admission, Seat
+from airflow_provider_kueue.lifecycle.rules.draft import Draft, failed, role_of
+from airflow_provider_kueue.lifecycle.runs import RunWorkload
+
+
+def free_seats(draft: Draft, admission: Admission) -> Counter[str]:
+    """By role, in the run's own Workload."""
+    free = Counter(admission.counts)
+    free.subtract(seat.role for seat in draft.record.seats.values() if not seat.growth)
+    free.subtract(reclaimed(draft))
+    return free
+
+
+def reclaimed(draft: Draft) -> Counter[str]:
+    """By role, the members that have succeeded and stopped. Their quota is never needed again."""
+    members, seats = draft.record.members, draft.record.seats
+    return Counter(each.role for each in members if each.succeeded and each.uid not in seats)
+
+
+def seat_pods(draft: Draft, admission: Admission) -> None:
+    record, free = draft.record, free_seats(draft, admission)
+    for pod in draft.member_pods():
+        if pod and pod.uid not in record.seats and free[role_of(pod)] > 0:
+            free[role_of(pod)] -= 1
+            take_seat(draft, pod, draft.workload)
+    # A seat whose pod is stopping comes free soon: the pod that waits for it is not surplus.
+    leaving = Counter(
+        each.role for each in record.seats.values() if each.ended_at and not each.growth
+    )
+    # A pod that came without the gate is running already, so it has the first claim.
+    for pod in sorted(waiting_workers(draft), key=lambda pod: marks.GATE in pod.gates):
+        role = _check_role(draft, pod)
+        if free[role] > 0:
+            free[role] -= 1
+            take_seat(draft, pod, draft.workload)
+        elif marks.GATE not in pod.gates:
+            draft.dismiss(pod.uid)
+            draft.tell("warning", f"Deleting {pod.name}: it has neither the gate nor any quota")
+        elif draft.plan.roles[role].growth:
+            check_size(pod, draft.workload)
+        elif leaving[role] > 0:
+            leaving[role] -= 1
+        else:
+            _turn_away(draft, pod, admission.counts[role])
+
+
+def waiting_workers(draft: Draft) -> list[Pod]:
+    """Generated pods without a seat, oldest first."""
+    pods = draft.unaccounted_pods()
+    return [pod for pod in pods if marks.INDEX not in pod.labels and pod.deleted_by is None]
+
+
+def dismiss_strays(draft: Draft) -> None:
+    """A runner that lags can create a member's pod after the run has moved on."""
+    for pod in draft.unaccounted_pods():
+        if marks.INDEX in pod.labels:
+            draft.dismiss(pod.uid)
+
+
+def take_seat(draft: Draft, pod: Pod, payer: RunWorkload) -> None:
+    role = role_of(pod)
+    check_size(pod, payer)
+    growth = payer.uid if payer.grown_pod else None
+    if marks.GATE in pod.gates:
+        _check_placement(draft, pod, payer)
+    else:
+        draft.tell(
+            "warning",
+            f"{pod.name} came without the scheduling gate {marks.GATE}. It is counted, "
+            "but it was not held for quota or placed on its flavor's nodes",
+        )
+    draft.record.seats[pod.uid] = Seat(
+        pod=pod.name, role=role, since=draft.clock.now, growth=growth
+    )
+    started, plan = draft.record.tally(role).started + 1, draft.plan.roles[role]
+    draft.count(role, started=started)
+    if plan.generated and not plan.growth and started > payer.grants[role].count:
+        draft.tell("note", f"The {role} pod {pod.name} replaces one that has ended")
+
+
+def check_size(pod: Pod, payer: RunWorkload) -> None:
+    role = role_of(pod)
+    grant = payer.grants[role]
+    # With a count of zero Kueue reports no usage, so its additions to the template are unknown.
+    if grant.count and any(
+        amount > grant.pod_requests.get(name, 0) for name, amount in pod.requests.items()
+    ):
+        raise failed(
+            "spec",
+            "PodExceedsReservation",
+            f"The {role} pod {pod.name} requests {describe_requests(pod.requests)}, but each is "
+            f"reserved {describe_requests(grant.pod_requests)}. Set its size in the task rather "
+            "than in application code, and declare any injected sidecar in the pod template",
+        )
+
+
+def _check_placement(draft: Draft, pod: Pod, payer: RunWorkload) -> None:
+    role = role_of(pod)
+    try:
+        place(pod, payer, role, draft.flavors(payer, role))
+    except PlacementConflictError as conflict:
+        message = f"The {role} pod {pod.name} can't be placed: {conflict}. Remove it from the job"
+        raise failed("spec", "PlacementConflict", message) from None
+
+
+def _check_role(draft: Draft, pod: Pod) -> str:
+    generated = [name for name, role in draft.plan.roles.items() if role.generated]
+    if role_of(pod) not in generated:
+        raise failed(
+            "spec",
+            "UnknownRole",
+            f"Pod {pod.name} has the role {role_of(pod)!r}, but the run's worker roles are: "
+            f"{', '.join(generated) or 'none'}. Set its {marks.ROLE} label to one of them",
+        )
+    return role_of(pod)
+
+
+def _turn_away(draft: Draft, pod: Pod, count: int) -> None:
+    role = role_of(pod)
+    if draft.plan.roles[role].surplus == "delete":
+        draft.dismiss(pod.uid)
+        draft.tell("warning", f"Deleting {pod.name}: the {role} role has only {count} pod(s)")
+    elif not draft.record.tally(role).has_surplus:
+        draft.count(role, has_surplus=True)
+        draft.tell(
+            "warning",
+            f"The driver asks for more than the {count} {role} pod(s) reserved. The surplus stays "
+            "gated. To get more, raise the count in the task rather than in application code",
+        )

@@ -1,0 +1,56 @@
+"""A Workload of ours, with the plan and the record that are stored on it."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from airflow_provider_kueue.kueue import marks
+from airflow_provider_kueue.kueue.workloads import Workload
+from airflow_provider_kueue.lifecycle.plan import Plan
+from airflow_provider_kueue.lifecycle.record import Record
+from airflow_provider_kueue.lifecycle.stored import UnreadableError, check_format
+
+Document = TypeVar("Document", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class RunRef:
+    """All that it takes to pick a run up."""
+
+    namespace: str
+    name: str
+    uid: str | None = None
+    """The Workload's. Without it, whichever Workload has the name is meant."""
+
+
+class RunWorkload(Workload):
+    """The root of a run, or one of the additional Workloads that it grows by."""
+
+    @property
+    def ref(self) -> RunRef:
+        return RunRef(self.namespace, self.name, self.uid)
+
+    @property
+    def grown_pod(self) -> str | None:
+        """The UID of the pod that this pays for; None for the root."""
+        return self.labels.get(marks.GROWTH_FOR)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self._read(marks.PLAN, Plan)
+
+    @cached_property
+    def record(self) -> Record:
+        return self._read(marks.RECORD, Record)
+
+    def _read(self, annotation: str, model: type[Document]) -> Document:
+        what = f"the {annotation} annotation of Workload {self.name}"
+        try:
+            document = json.loads(self.annotations[annotation])
+            check_format(document, what)
+            return model.model_validate(document)
+        except (KeyError, ValueError, AttributeError) as error:
+            raise UnreadableError(f"{what} is missing or damaged. Delete the Workload") from error

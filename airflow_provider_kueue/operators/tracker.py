@@ -1,0 +1,199 @@
+"""One stay of a task on a worker: its calls to the cluster, and what becomes of its run."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import cache
+from types import TracebackType
+from typing import Any, NoReturn, Self, TypeVar
+
+from airflow.sdk import BaseOperator, Context
+
+from airflow_provider_kueue.compat import (
+    AirflowFailException,
+    AirflowSensorTimeout,
+    AirflowTaskTimeout,
+)
+from airflow_provider_kueue.errors import SpecError
+from airflow_provider_kueue.exceptions import (
+    KueueApplicationError,
+    KueueInfrastructureError,
+    KueueSpecError,
+)
+from airflow_provider_kueue.hooks.blocking import ClusterCall
+from airflow_provider_kueue.hooks.connection import read_connection
+from airflow_provider_kueue.kube import logs
+from airflow_provider_kueue.kube.failures import ClusterError
+from airflow_provider_kueue.lifecycle import retiring
+from airflow_provider_kueue.lifecycle.cluster import Cluster
+from airflow_provider_kueue.lifecycle.record import Verdict
+from airflow_provider_kueue.lifecycle.report import Report
+from airflow_provider_kueue.lifecycle.result import RunResult
+from airflow_provider_kueue.lifecycle.stored import check_format
+from airflow_provider_kueue.triggers.order import TIMED_OUT, Order
+from airflow_provider_kueue.triggers.run import KueueRunTrigger
+
+T = TypeVar("T")
+
+# An XCom, because Airflow drops a deferral's own arguments when it fails the trigger.
+ORDER_KEY = "kueue_run"
+
+# Airflow sends SIGKILL five seconds after SIGTERM.
+_KILL_PATIENCE = 2
+_RELEASE_PATIENCE = 60
+# The trigger enforces the deadline and cleans up; Airflow's timeout is for when none is running.
+_TRIGGER_GRACE = 120
+_TAIL_LINES = 40
+
+
+class Tracker:
+    """As a context manager, it turns the core's errors into the task's."""
+
+    def __init__(self, task: BaseOperator, context: Context, *, can_rerun_job: bool) -> None:
+        self._task = task
+        self._ti = context["ti"]
+        self._log = task.log
+        self._can_rerun_job = can_rerun_job
+        self._call: ClusterCall[Any] | None = None
+        self.connection = cache(read_connection)
+        self.order: Order | None = None
+        """The run that this task answers for."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if isinstance(error, SpecError):
+            raise KueueSpecError(str(error)) from None
+        if isinstance(error, ClusterError):
+            self._give_up("Its task lost track of it")
+            raise KueueInfrastructureError(str(error)) from None
+        if isinstance(error, asyncio.CancelledError):
+            raise KueueInfrastructureError("The task was stopped, and its run released") from None
+
+    def call(self, work: Callable[[Cluster], Awaitable[T]]) -> T:
+        assert self.order
+        call: ClusterCall[T] = ClusterCall(
+            self.connection(self.order.kubernetes_conn_id).config, work
+        )
+        self._call = call
+        return call.result()
+
+    def recall_order(self) -> None:
+        ti = self._ti
+        if stored := ti.xcom_pull(ti.task_id, key=ORDER_KEY, map_indexes=ti.map_index):
+            check_format(stored, f"the XCom {ORDER_KEY}")
+            self.order = Order(**stored)
+
+    def answer_for(self, order: Order) -> None:
+        self.order = order
+        self._ti.xcom_push(ORDER_KEY, order.model_dump())
+
+    def track(self, order: Order, *, deferred: bool) -> RunResult:
+        """Drive the run as far as the order says, here or in the triggerer."""
+        self.answer_for(order)
+        if deferred:
+            self._defer(order)
+        return self.conclude(self.call(lambda cluster: order.carry_out(cluster, self._log)))
+
+    def conclude_from(self, event: dict[str, Any]) -> RunResult:
+        check_format(event, "the trigger's event")
+        if "error" in event:
+            raise ClusterError(event["error"])
+        return self.conclude(Report(**event["report"]))
+
+    def conclude(self, report: Report) -> RunResult:
+        """Give the task the run's verdict, and remove a run that no one has more use for."""
+        assert self.order
+        result: RunResult = report.result | {"kubernetes_conn_id": self.order.kubernetes_conn_id}
+        verdict = report.verdict
+        if verdict is None:
+            return result
+        tail = "" if verdict.succeeded else self._tail(result["namespace"], verdict)
+        if report.keep_pods:
+            self._log.info(
+                "Keeping the pods. Remove them with: kubectl delete workload -n %s %s",
+                *(result["namespace"], result["workload"]),
+            )
+        else:
+            self._tidy(lambda cluster: retiring.remove(cluster, report.ref))
+        self.order = None
+        if verdict.succeeded:
+            return result
+        if self._task.do_xcom_push:
+            self._ti.xcom_push("return_value", result)
+        raise self._failure(verdict, tail)
+
+    def trigger_failed(self, *, timed_out: bool) -> None:
+        if timed_out:
+            self.release("Its task timed out")
+        else:
+            self._give_up("Its trigger failed")
+
+    def kill(self) -> None:
+        if self._call:
+            self._call.cancel()
+        self.release("Its task was stopped", _KILL_PATIENCE)
+
+    def release(self, why: str, patience: float = _RELEASE_PATIENCE) -> None:
+        if order := self.order:
+            self._tidy(lambda cluster: retiring.retire(cluster, order.ref, why, patience))
+
+    def _give_up(self, why: str) -> None:
+        """A retry reattaches to the run, so it is released only if none is coming."""
+        if self._ti.try_number > self._ti.max_tries:
+            self.release(why)
+
+    def _tidy(self, work: Callable[[Cluster], Awaitable[None]]) -> None:
+        """A failure to clean up never changes the task's verdict."""
+        try:
+            self.call(work)
+        except (ClusterError, SpecError) as error:
+            self._log.warning("The run's objects are left for `airflow-kueue sweep`: %s", error)
+
+    def _defer(self, order: Order) -> NoReturn:
+        timeout = None
+        if order.deadline is not None:
+            timeout = timedelta(seconds=max(0, order.deadline - time.time()) + _TRIGGER_GRACE)
+        trigger = KueueRunTrigger(**order.model_dump())
+        self._task.defer(trigger=trigger, method_name="execute_complete", timeout=timeout)
+
+    def _tail(self, namespace: str, verdict: Verdict) -> str:
+        pod, container = verdict.pod, verdict.container
+        lines: list[str] = []
+        if pod and container:
+            with suppress(ClusterError):
+                lines = self.call(
+                    lambda cluster: logs.tail(cluster.api, namespace, pod, container, _TAIL_LINES)
+                )
+        return "\n".join(["", f"The last lines of {pod}:", *lines]) if lines else ""
+
+    def _failure(self, verdict: Verdict, tail: str) -> BaseException:
+        if verdict.reason == TIMED_OUT["execution_timeout"]:
+            return AirflowTaskTimeout(verdict.message)
+        if verdict.reason == TIMED_OUT["timeout"]:
+            return AirflowSensorTimeout(verdict.message)
+        if verdict.fault == "spec":
+            return KueueSpecError(verdict.message + tail)
+        application = verdict.fault == "application"
+        if self._can_rerun_job:
+            return (KueueApplicationError if application else KueueInfrastructureError)(
+                verdict.message + tail
+            )
+        message = f"{verdict.message}. To run the job again, clear the task that submits it{tail}"
+        return (FinalApplicationError if application else FinalInfrastructureError)(message)
+
+
+class FinalApplicationError(KueueApplicationError, AirflowFailException):
+    """A sensor's: its retry could not run the job again, so there is none."""
+
+
+class FinalInfrastructureError(KueueInfrastructureError, AirflowFailException):
+    """A sensor's: its retry could not run the job again, so there is none."""

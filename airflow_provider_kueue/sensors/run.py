@@ -1,0 +1,57 @@
+"""The sensor that takes a run over from the operator that submitted it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
+
+from airflow_provider_kueue.compat import AirflowSensorTimeout, AirflowSkipException
+from airflow_provider_kueue.operators.task import RunTask
+
+if TYPE_CHECKING:
+    from airflow.sdk import XComArg
+
+    from airflow_provider_kueue.lifecycle.result import RunResult
+
+
+class KueueSparkDriverSensor(RunTask, BaseSensorOperator):
+    """Drives a run to its end and takes its verdict. If the sensor gives up, the run is released.
+
+    :param run: The output of an operator with ``wait_until="submitted"`` or ``"admitted"``.
+    :param kubernetes_conn_id: Defaults to the connection that the run was submitted with.
+    :param deferrable: Wait in the triggerer. The default, unless ``mode`` is given.
+    """
+
+    template_fields: Sequence[str] = ("run", "kubernetes_conn_id")
+    _can_rerun_job = False
+    _stays_to_the_end = False
+
+    def __init__(
+        self,
+        *,
+        run: "XComArg | RunResult",
+        kubernetes_conn_id: str | None = None,
+        deferrable: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.run = run
+        self.kubernetes_conn_id = kubernetes_conn_id
+        self.deferrable = "mode" not in kwargs if deferrable is None else deferrable
+
+    def execute(self, context: Context) -> Any:
+        # In poke mode the worker is held anyway, and between pokes no executor would be ungated.
+        self._stays_to_the_end = self.deferrable or not self.reschedule
+        try:
+            return super().execute(context)
+        except (AirflowSensorTimeout, AirflowSkipException):
+            if self._tracker:
+                self._tracker.release("Its sensor gave up")
+            raise
+
+    def poke(self, context: Context) -> PokeReturnValue:
+        from airflow_provider_kueue.sensors.taking_over import take_over
+
+        with self._open_tracker(context) as tracker:
+            result = take_over(self, tracker, to_the_end=self._stays_to_the_end)
+        return PokeReturnValue(result is not None, result)

@@ -1,0 +1,81 @@
+"""What the trigger does in the triggerer."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Protocol
+
+from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
+from asgiref.sync import sync_to_async
+
+from airflow_provider_kueue.errors import SpecError
+from airflow_provider_kueue.hooks.connection import read_connection
+from airflow_provider_kueue.kube.backoff import persistently
+from airflow_provider_kueue.kube.credentials import ClusterConfig
+from airflow_provider_kueue.kube.failures import ClusterError, UnavailableError
+from airflow_provider_kueue.lifecycle import retiring
+from airflow_provider_kueue.lifecycle.cluster import Cluster
+from airflow_provider_kueue.lifecycle.narrator import Log
+from airflow_provider_kueue.lifecycle.stored import FORMAT, check_format
+from airflow_provider_kueue.triggers.order import Order
+
+# Airflow gives on_kill 30 seconds.
+_KILL_PATIENCE = 20
+_ENDED_OR_CLEARED = (None, "failed", "success", "skipped", "upstream_failed", "removed")
+
+
+class Task(Protocol):
+    dag_id: str
+    task_id: str
+    run_id: str
+    map_index: int
+
+
+async def drive(arguments: dict[str, Any], log: Log) -> dict[str, Any]:
+    """Returns the trigger's event."""
+    try:
+        check_format(arguments, "the trigger")
+        order = Order(**arguments)
+        async with _connect(order) as cluster:
+            report = await order.carry_out(cluster, log)
+    except (ClusterError, SpecError) as error:
+        return {"version": FORMAT, "error": str(error)}
+    return {"version": FORMAT, "report": report.model_dump(mode="json")}
+
+
+async def release_if_killed(arguments: dict[str, Any], task: Task, log: Log) -> None:
+    """Airflow also "kills" a trigger that has merely moved, so the task's state has the say."""
+    order = Order(**arguments)
+    state = await sync_to_async(_state_of)(task)
+    if state in _ENDED_OR_CLEARED:
+        log.warning("The task was %s. Releasing Workload %s", state or "cleared", order.workload)
+        async with _connect(order) as cluster:
+            why = f"The task was {f'marked {state}' if state else 'cleared'}"
+            await retiring.retire(cluster, order.ref, why, _KILL_PATIENCE)
+    elif state != "deferred" and order.until == "finished":
+        # Either a copy of this trigger has fired, and the run has its verdict, or the task was
+        # cleared and is on its way to the next try. Whoever comes next removes the objects.
+        async with _connect(order) as cluster:
+            await retiring.cancel(cluster, order.ref, "The task was cleared")
+    else:
+        log.info("The task is %s, so Workload %s is left alone", state, order.workload)
+
+
+def _state_of(task: Task) -> str | None:
+    states = RuntimeTaskInstance.get_task_states(
+        task.dag_id, task.map_index, task_ids=[task.task_id], run_ids=[task.run_id]
+    )
+    return next(iter(states.get(task.run_id, {}).values()), None)
+
+
+@asynccontextmanager
+async def _connect(order: Order) -> AsyncIterator[Cluster]:
+    async def configure() -> ClusterConfig:
+        try:
+            return (await sync_to_async(read_connection)(order.kubernetes_conn_id)).config
+        except SpecError:
+            raise
+        except Exception as error:
+            raise UnavailableError(f"can't read the connection from Airflow: {error}") from error
+
+    async with Cluster.connect(await persistently(configure), configure) as cluster:
+        yield cluster

@@ -1,0 +1,42 @@
+"""What a task asks of whoever drives its run: the trigger, or the worker itself."""
+
+from typing import Literal
+
+from airflow_provider_kueue.lifecycle import goals
+from airflow_provider_kueue.lifecycle.cluster import Cluster
+from airflow_provider_kueue.lifecycle.narrator import Log
+from airflow_provider_kueue.lifecycle.plan import Frozen
+from airflow_provider_kueue.lifecycle.record import Verdict
+from airflow_provider_kueue.lifecycle.report import Report
+from airflow_provider_kueue.lifecycle.runner import Runner
+from airflow_provider_kueue.lifecycle.runs import RunRef
+from airflow_provider_kueue.lifecycle.stored import FORMAT
+
+Limit = Literal["execution_timeout", "timeout"]
+TIMED_OUT: dict[Limit, str] = {"execution_timeout": "TaskTimeout", "timeout": "SensorTimeout"}
+
+
+class Order(Frozen):
+    version: int = FORMAT
+    kubernetes_conn_id: str | None
+    namespace: str
+    workload: str
+    workload_uid: str | None = None
+    until: Literal["admitted", "finished"] = "finished"
+    deadline: float | None = None
+    """In seconds since the epoch, so that no restart or further deferral resets it."""
+    limit: Limit = "execution_timeout"
+    """The task's argument that set the deadline."""
+
+    @property
+    def ref(self) -> RunRef:
+        return RunRef(self.namespace, self.workload, self.workload_uid)
+
+    async def carry_out(self, cluster: Cluster, log: Log) -> Report:
+        finishing = self.until == "finished"
+        runner = Runner(cluster, self.ref, log, pod_log="live" if finishing else "at_end")
+        if self.deadline is not None:
+            message = f"The task's {self.limit} has passed"
+            verdict = Verdict(fault="infrastructure", reason=TIMED_OUT[self.limit], message=message)
+            runner.impose(verdict, at=self.deadline)
+        return await runner.drive(goals.finished if finishing else goals.admitted)

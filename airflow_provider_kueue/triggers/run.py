@@ -1,0 +1,46 @@
+"""The trigger that drives a run while its task is deferred."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from importlib import import_module
+from typing import Any
+
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+
+_DRIVING = "airflow_provider_kueue.triggers.driving"
+
+
+class KueueRunTrigger(BaseTrigger):
+    """Carries a reference to the run and an absolute deadline: never a spec or a secret.
+
+    Its arguments and its event are stored formats, described in docs/architecture.md.
+    """
+
+    def __init__(self, **order: Any) -> None:
+        super().__init__()
+        self.order = order
+        self._fired = False
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        return f"{__name__}.KueueRunTrigger", self.order
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        # Airflow imports this module on its event loop, so the core is imported off it.
+        await asyncio.to_thread(import_module, _DRIVING)
+        from airflow_provider_kueue.triggers.driving import drive
+
+        event = await drive(self.order, self.log)
+        self._fired = True
+        yield TriggerEvent(event)
+
+    async def on_kill(self) -> None:
+        if self.task_instance and not self._fired:
+            await asyncio.to_thread(import_module, _DRIVING)
+            from airflow_provider_kueue.triggers.driving import release_if_killed
+
+            await release_if_killed(self.order, self.task_instance, self.log)
+
+    async def cleanup(self) -> None:
+        # Before Airflow 3.3 this is the only sign that a user has acted on the task.
+        if not hasattr(BaseTrigger, "on_kill"):
+            await self.on_kill()

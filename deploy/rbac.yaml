@@ -1,0 +1,120 @@
+# The least that Airflow and a Spark driver need, for jobs in the namespace `spark`.
+# Airflow is taken to run as the service account `airflow` there. If it runs as another account or
+# user, change the subjects of the two `airflow-kueue` bindings.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: spark
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: airflow
+  namespace: spark
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: airflow-kueue
+  namespace: spark
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  # To say why a pod doesn't start.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  # The Workload owns these, so garbage collection deletes them. Nothing reads them back.
+  - apiGroups: [""]
+    resources: [configmaps, secrets, services]
+    verbs: [create]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [create, get, list, watch, patch, delete]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads/status]
+    verbs: [patch]
+  # For blockOwnerDeletion, where OwnerReferencesPermissionEnforcement is on, as in OpenShift.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads/finalizers]
+    verbs: [update]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [localqueues]
+    verbs: [get, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: airflow-kueue
+  namespace: spark
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: airflow-kueue
+subjects:
+  - kind: ServiceAccount
+    name: airflow
+    namespace: spark
+---
+# Flavors say where admitted pods go; the classes give a Workload its priority.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airflow-kueue
+rules:
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [resourceflavors, workloadpriorityclasses]
+    verbs: [get]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: airflow-kueue-spark
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: airflow-kueue
+subjects:
+  - kind: ServiceAccount
+    name: airflow
+    namespace: spark
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: spark-driver
+  namespace: spark
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: spark-driver
+  namespace: spark
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, get, list, watch, patch, delete, deletecollection]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create, deletecollection]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: spark-driver
+  namespace: spark
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: spark-driver
+subjects:
+  - kind: ServiceAccount
+    name: spark-driver
+    namespace: spark
