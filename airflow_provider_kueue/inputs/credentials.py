@@ -14,7 +14,8 @@ _CREDENTIAL = re.compile(
 # Such as `fs.s3a.aws.credentials.provider`, `PASSWORD_FILE` and `secretName`.
 _ABOUT_A_CREDENTIAL = re.compile(
     r"(provider|file|path|dir|type|class|impl|endpoint|ur[il]|enabled|name|ref|algorithm|regex"
-    r"|length|interval|timeout|ratio|(?<![a-z])(max|num).tokens|^GOOGLE_APPLICATION_CREDENTIALS)$",
+    r"|length|interval|timeout|wait|bits|ratio"
+    r"|(?<![a-z])(max|num).tokens|^GOOGLE_APPLICATION_CREDENTIALS)$",
     re.IGNORECASE,
 )
 _NOT_A_VALUE = re.compile(r"|true|false|\$\(\w+\)|\$\{[\w.:]+\}", re.IGNORECASE)

@@ -72,6 +72,8 @@ def _read_yaml(text: str) -> list[Any]:
     try:
         return _Builder(yaml.parse(text, _LOADER)).documents()
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # The scanner reads ahead, to a limit of its own.
+            raise ValueError(_TOO_DEEP) from None
         line = error.problem_mark.line if error.problem_mark else 0
         source = "".join(text.split("\n")[line : line + 1])
         hint = "; indent with spaces, not tabs" if "\t" in source else ""

@@ -16,6 +16,12 @@ class Verbatim(str):
     __slots__ = ()
 
 
+class Generated(str):
+    """An argument or variable of our own making, which resembles a credential only by chance."""
+
+    __slots__ = ()
+
+
 def escape(text: str) -> str:
     """Text that the kubelet's expansion turns back into the original."""
     return text.replace("$", "$$")
@@ -83,6 +89,8 @@ class RunSecret:
         }
 
     def _spans(self, text: str, name: str) -> list[Span]:
+        if isinstance(text, Generated):
+            return []
         if text in self._confidential:
             return [(0, len(text))]
         spans = credential_spans(name, text)

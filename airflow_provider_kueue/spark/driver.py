@@ -2,7 +2,7 @@
 
 import re
 
-from airflow_provider_kueue.inputs.run_secret import Verbatim
+from airflow_provider_kueue.inputs.run_secret import Generated, Verbatim, escape
 from airflow_provider_kueue.inputs.scalars import to_count
 from airflow_provider_kueue.kube.names import is_label_value
 from airflow_provider_kueue.kube.objects import Json
@@ -85,17 +85,17 @@ def _labels(job: Job, conf: Conf) -> dict[str, str]:
 
 
 def _args(job: Job, conf: Conf, application: Application, per_attempt: dict[str, str]) -> list[str]:
-    args = ["driver"]
+    args: list[str] = [Generated("driver")]
     if job.proxy_user:
         args += ["--proxy-user", Verbatim(job.proxy_user)]
-    args += ["--properties-file", f"{RUN_FOLDER}/{PROPERTIES_FILE}"]
+    args += ["--properties-file", Generated(f"{RUN_FOLDER}/{PROPERTIES_FILE}")]
     for key, value in per_attempt.items():
-        args += ["--conf", f"{key}={value}"]
+        args += ["--conf", Generated(f"{key}={value}")]
     for key in sorted(conf):
         if conf[key] != conf[key].strip():  # Spark trims what it reads from a properties file.
             args += ["--conf", Verbatim(f"{key}={conf[key]}")]
     if application.java_class:
-        args += ["--class", Verbatim(application.java_class)]
+        args += ["--class", Generated(escape(application.java_class))]
     return [*args, *map(Verbatim, [application.resource, *job.application_args])]
 
 

@@ -18,7 +18,7 @@ from airflow_provider_kueue.spark.driver import PROPERTIES_FILE
 from airflow_provider_kueue.spark.job import K8S, env_prefix
 from airflow_provider_kueue.spark.volumes import Mounts
 
-_REDACTION = "spark.redaction.regex"
+REDACTION = "spark.redaction.regex"
 _DEFAULT_REDACTION = "(?i)secret|password|token|access[.]?key"
 _SHAPES_PODS = re.compile(
     r"spark\.(app\.name|master|dynamicAllocation\..*|(driver|executor)\.(cores|instances|memory\w*))"
@@ -42,11 +42,11 @@ class Shipment:
         blanked = {
             key: self._secret.redact(conf[key], key)
             for key in sorted(conf)
-            if not _is_public(key) and self._secret.holds(conf[key], key)
+            if not is_public(key) and self._secret.holds(conf[key], key)
         }
         if blanked:  # Keep them out of Spark's UI and event log too.
-            patterns = [conf.text(_REDACTION) or _DEFAULT_REDACTION, *map(re.escape, blanked)]
-            conf[_REDACTION] = "|".join(patterns)
+            patterns = [conf.text(REDACTION) or _DEFAULT_REDACTION, *map(re.escape, blanked)]
+            conf[REDACTION] = "|".join(patterns)
         settings = {key: conf[key] for key in conf}
         self.add(PROPERTIES_FILE, _properties(settings), _properties(settings | blanked))
 
@@ -82,7 +82,7 @@ class Shipment:
         return [config_map, *([self._secret.manifest()] if self._secret.data else [])]
 
 
-def _is_public(key: str) -> bool:
+def is_public(key: str) -> bool:
     """Whether Kubernetes needs this setting in the clear, so that hiding it here would not help."""
     if key.startswith((env_prefix("driver"), K8S + "authenticate.")):
         return key.endswith("serviceAccountName")

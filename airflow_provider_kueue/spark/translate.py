@@ -1,6 +1,8 @@
 """From a job to the roles and attachments of its run."""
 
 import json
+import re
+from contextlib import suppress
 from dataclasses import replace
 
 from airflow_provider_kueue.errors import SpecError
@@ -21,7 +23,7 @@ from airflow_provider_kueue.spark.job import APP_NAME, K8S, NAMESPACE, Job, cont
 from airflow_provider_kueue.spark.pods import APP_ID_LABEL, Pod, template_files
 from airflow_provider_kueue.spark.screening import screen
 from airflow_provider_kueue.spark.service import driver_service
-from airflow_provider_kueue.spark.shipping import Shipment
+from airflow_provider_kueue.spark.shipping import REDACTION, Shipment, is_public
 
 
 def translate(job: Job, *, name: str, default_namespace: str = "default") -> RunSpec:
@@ -40,7 +42,12 @@ def translate(job: Job, *, name: str, default_namespace: str = "default") -> Run
 def credentials_of(job: Job) -> set[str]:
     settings = {key: setting.value for key, setting in job.conf.items()}
     templates = [template.value for template in job.templates]
-    return set(credentials_in([settings, job.application_args, templates]))
+    found = set(credentials_in([settings, job.application_args, templates]))
+    if pattern := settings.pop(REDACTION, None):
+        with suppress(re.error):  # Java has syntax that Python lacks.
+            named = (key for key in settings if re.search(pattern, key) and not is_public(key))
+            found.update(settings[key] for key in named)
+    return found - {"true", "false"}
 
 
 class _Translation:
@@ -67,6 +74,9 @@ class _Translation:
         per_attempt = attempt_settings(self.run, host=host, partial_admission=partial)
         complete_driver(driver, job, conf, application, per_attempt)
 
+        # The templates have all of these by now, and Spark would apply some a second time.
+        for key in ("hadoop.configMapName", "driver.podTemplateFile"):
+            conf.remove(K8S + key)
         self.shipment.add_properties(conf)
         for file_name, source in application.files.items():
             self.shipment.add(file_name, source, self.secret.redact(source))

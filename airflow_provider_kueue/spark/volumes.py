@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from airflow_provider_kueue.inputs.queueing import object_name
-from airflow_provider_kueue.inputs.run_secret import Verbatim
+from airflow_provider_kueue.inputs.run_secret import Generated, escape
 from airflow_provider_kueue.inputs.scalars import to_bool
 from airflow_provider_kueue.inputs.schema import to_quantity
 from airflow_provider_kueue.kube.names import is_dns_label, unique_name
@@ -42,7 +42,7 @@ class Mounts:
         self.mounts.append({"name": name, "mountPath": path, **mount})
 
     def point(self, variable: str, path: str) -> None:
-        self.env.append({"name": variable, "value": Verbatim(path)})
+        self.env.append({"name": variable, "value": Generated(escape(path))})
 
     def template(self, role: str) -> Json:
         container = {"name": container_name(role), "env": self.env, "volumeMounts": self.mounts}

@@ -58,7 +58,8 @@ def read_spark_submit(job: Job, words: Sequence[str]) -> None:
             if equals:
                 job.set(key, value, f"--conf {key[:200]}")
             else:
-                job.findings.refuse(f"--conf {key.partition(' ')[0][:200]}", "expected key=value")
+                name = re.split(r"[\s:]", key)[0]  # The rest may be a credential.
+                job.findings.refuse(f"--conf {name[:200]}", "expected key=value")
     for option, value in options:
         if option in _KEYS:
             job.set(_KEYS[option], value, option)
@@ -82,7 +83,7 @@ def _take_options(job: Job, pending: list[str]) -> list[tuple[str, str]]:
         if option in _IGNORED_SWITCHES:
             job.findings.warn(option, f"ignored: {_IGNORED_SWITCHES[option]}")
         elif option not in _TAKE_A_VALUE:
-            meant = closest(option, _TAKE_A_VALUE)
+            meant = closest("--" + option[1:].lstrip("-"), _TAKE_A_VALUE)
             advice = f"did you mean {meant}?" if meant else "remove it"
             job.findings.refuse(option[:80], f"is not an option for submitting a job; {advice}")
             if not equals and len(pending) > 1 and not pending[-1].startswith("-"):

@@ -1,0 +1,43 @@
+"""Typing and checking Kubernetes fields."""
+
+import pytest
+
+from airflow_provider_kueue.inputs.documents import read_documents
+from airflow_provider_kueue.inputs.findings import Findings
+from airflow_provider_kueue.inputs.schema import Schema, kubernetes_types
+from tests.inputs.kubernetes_types import derive
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "expected"),
+    [
+        ("KeyToPath", "{key: 1.0, mode: 0644}", {"key": "1.0", "mode": 420}),
+        ("VolumeMount", "{name: no, readOnly: no}", {"name": "no", "readOnly": False}),
+        ("[TCPSocketAction]", "[{port: 80}, {port: http}]", [{"port": 80}, {"port": "http"}]),
+        ("Container", "{env: null, args: [null, '']}", {"args": ["null", ""]}),
+    ],
+)
+def test_each_scalar_takes_the_type_of_its_field(kind, text, expected):
+    findings = Findings()
+    assert Schema(findings).conform(read_documents(text)[0], kind, "") == expected
+    assert not findings.problems
+
+
+def test_what_does_not_fit_is_reported_and_the_rest_is_kept():
+    findings = Findings()
+    value = {"name": "a", "tty": "maybe", "ports": [{"containerPort": 1.5}]}
+    assert Schema(findings).conform(value, "Container", "c") == {"name": "a", "ports": [{}]}
+    assert findings.problems == [
+        "c.tty: expected true or false",
+        "c.ports[0].containerPort: expected a whole number",
+    ]
+
+
+def test_the_table_agrees_with_the_official_client():
+    ours, theirs = (
+        {(name, field): kind for name, fields in types.items() for field, kind in fields.items()}
+        for types in (kubernetes_types(), derive())
+    )
+    shared = ours.keys() & theirs.keys()  # The installed client may be of another release.
+    assert len(shared) > 400
+    assert {field: ours[field] for field in shared} == {field: theirs[field] for field in shared}

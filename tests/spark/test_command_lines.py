@@ -1,0 +1,93 @@
+"""Pasted `spark-submit` commands, and the job arguments of `airflow-kueue`."""
+
+import argparse
+import shlex
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from airflow_provider_kueue.cli.jobs import add_job_arguments, build_spec
+from airflow_provider_kueue.errors import SpecError
+from airflow_provider_kueue.spark.readers.shell import split_command
+from tests.spark.jobs import SAMPLES, Run, problems, translated
+
+JOB = {"queue_name": "q", "image": "spark:4"}
+
+
+def from_command_line(*own, submit_args=None):
+    parser = argparse.ArgumentParser()
+    add_job_arguments(parser)
+    args = parser.parse_args(own, argparse.Namespace(submit_args=submit_args))
+    return Run(build_spec(args, name_run="{}-1".format, default_namespace=lambda: "current"))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("$ run a\\\nb \\  \n c # note\n\n", ["run", "ab", "c"]),
+        ("""run a="b c"'$d' '' x#y""", ["run", "a=b c$d", "", "x#y"]),
+        (r'run "\$a \"b\" \\ \n" \$c 5$', ["run", r'$a "b" \ \n', "$c", "5$"]),
+        ("#!/bin/sh\n${HOME}/run\u00a0local[*]", ["${HOME}/run", "local[*]"]),
+    ],
+)
+def test_words(text, words):
+    assert split_command(text) == words
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.text(" \n\\'\"$`#;(a=é")))
+def test_whatever_a_shell_would_be_told_comes_back(words):
+    assert split_command(shlex.join(["run", *words])) == ["run", *words]
+
+
+@pytest.mark.parametrize(
+    ("tail", "expected"),
+    [
+        ("local:///a.jar $(date)", "line 2: no shell is run"),
+        ('local:///a.jar "$DAY"', "line 2: no shell is run"),
+        ("local:///a.jar `date`", "line 2: no shell is run"),
+        ("local:///a.jar > log", "line 2: no shell is run; remove the >"),
+        ("local:///a.jar 'open", "line 2: a quote is never closed"),
+        ("--name x\n local:///a.jar", "line 3: expected one command"),
+        ("--name \u201ca b\u201d local:///a.jar", "curly quotes"),
+        ("\u2013name x local:///a.jar", "did you mean --name?"),
+        ("--executor-mem 4g local:///a.jar", "did you mean --executor-memory?"),
+        ("--conf spark.a local:///a.jar", "--conf spark.a: expected key=value"),
+        ("--name --class a.B", "--name: needs a value"),
+        ("--master yarn local:///a.jar", "--master: the job runs on Kubernetes"),
+        ("--properties-file nope.conf local:///a.jar", "--properties-file: there is no file"),
+    ],
+)
+def test_refusals(tail, expected):
+    assert expected in problems(f"spark-submit \\\n{tail}", **JOB)[0]
+
+
+def test_an_option_overrides_conf_which_overrides_the_properties_file():
+    run = translated(
+        "spark-submit --executor-cores 5 -c spark.executor.cores=4 --conf spark.driver.memory=1g "
+        "--properties-file spark-defaults.conf local:///a.jar --name ignored",
+        **JOB,
+    )
+    assert (run.conf["spark.executor.cores"], run.conf["spark.driver.memory"]) == ("5", "1024m")
+    assert run.conf["spark.driver.extraJavaOptions"] == "-Dcity=Zürich -Dsep=a\\b"
+    assert run.args[-2:] == ["--name", "ignored"]
+
+
+def test_the_command_line_overrides_a_file():
+    file = str(SAMPLES / "kubeflow.yaml")
+    run = from_command_line("--queue", "q", "-n", "ns", file, submit_args=["--num-executors", "7"])
+    assert (run.spec.name, run.spec.queue_name, run.spec.namespace) == ("rollup-1", "q", "ns")
+    assert (run.spec.priority_class, run.roles["executor"].count) == ("low", 7)
+
+
+def test_a_job_is_named_after_its_application_and_runs_in_the_current_namespace():
+    submit_args = ["-c", "spark.kubernetes.container.image=spark:4", "local:///jobs/pi.py"]
+    spec = from_command_line("--queue", "q", submit_args=submit_args).spec
+    assert (spec.name, spec.namespace) == ("pi-1", "current")
+
+
+@pytest.mark.parametrize(("own", "expected"), [([], "no job is given"), (["x.yaml"], "no file")])
+def test_no_job(own, expected):
+    with pytest.raises(SpecError, match=expected):
+        from_command_line(*own)
