@@ -1,0 +1,93 @@
+"""Fixtures for tests that use the sandbox. Asking for one marks the test `cluster`."""
+
+import json
+import os
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Before anything imports Airflow or a Kubernetes client: no test may find the user's own set-up.
+_home = tempfile.TemporaryDirectory(prefix="airflow-home-")
+os.environ["AIRFLOW_HOME"] = _home.name
+os.environ["AIRFLOW__CORE__LOAD_EXAMPLES"] = "false"
+os.environ["KUBECONFIG"] = os.devnull
+os.environ.pop("KUBERNETES_SERVICE_HOST", None)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "sandbox" in item.fixturenames:
+            item.add_marker(pytest.mark.cluster)
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    from sandbox import Sandbox
+
+    return Sandbox.current()
+
+
+@pytest.fixture(scope="session")
+def admin(sandbox):
+    from tests.support.admin import Admin
+
+    return Admin(sandbox)
+
+
+@pytest.fixture
+def tenant(admin, tmp_path, monkeypatch):
+    """A namespace with the queue `main`, which the default Airflow connection points at.
+
+    The test fails if any run's pods exceeded its admission at any moment.
+    """
+    from tests.support.tenant import Tenant
+
+    tenant = Tenant(admin, tmp_path)
+    connection = {"conn_type": "kubernetes", "extra": {"kube_config_path": str(tenant.kubeconfig)}}
+    monkeypatch.setenv("AIRFLOW_CONN_KUBERNETES_DEFAULT", json.dumps(connection))
+    try:
+        yield tenant
+        assert tenant.auditor.violations() == []
+    finally:
+        tenant.close()
+
+
+@pytest.fixture
+def submit(tenant):
+    """Submits roles as a run, with a policy and a spec's other fields, and starts to drive it."""
+    from airflow_provider_kueue.lifecycle.policy import Policy
+    from tests.support import puppets
+    from tests.support.driving import Run
+
+    runs = []
+
+    def submit(*roles, drive=True, config=None, origin=None, **options):
+        policy = {name: options.pop(name) for name in Policy.model_fields if name in options}
+        spec = puppets.run_spec(tenant.namespace, *roles, **options)
+        runs.append(Run(tenant, spec, config=config, origin=origin, **policy))
+        return runs[-1].drive() if drive else runs[-1]
+
+    yield submit
+    for run in runs:
+        run.crash()
+
+
+@pytest.fixture
+def shape(tenant):
+    """Makes the template of a tiny pod; see `puppets.template`."""
+    from functools import partial
+
+    from tests.support import puppets
+
+    return partial(puppets.template, tenant.images.tiny)
