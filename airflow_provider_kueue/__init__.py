@@ -18,10 +18,14 @@ if TYPE_CHECKING:
     from airflow_provider_kueue.lifecycle.result import RunResult
     from airflow_provider_kueue.operators.spark import KueueSparkDriverOperator
     from airflow_provider_kueue.sensors.run import KueueSparkDriverSensor
+    from airflow_provider_kueue.spark.models import Dependencies, Driver, Executor
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Dependencies",
+    "Driver",
+    "Executor",
     "KueueApplicationError",
     "KueueInfrastructureError",
     "KueueSparkDriverOperator",
@@ -33,6 +37,9 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Dependencies": "spark.models",
+    "Driver": "spark.models",
+    "Executor": "spark.models",
     "KueueApplicationError": "exceptions",
     "KueueInfrastructureError": "exceptions",
     "KueueSparkDriverOperator": "operators.spark",
