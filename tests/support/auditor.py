@@ -154,7 +154,7 @@ class Auditor:
                 threading.Event().wait(0.2)  # the API server is restarting
 
     def _bridge_gap(self, kind, start):
-        """After a restart the API server has no history, so the order of what was missed is lost."""
+        """A restarted API server has no history, so the order of what was missed is lost."""
         listed = self._admin.request("GET", path_of(kind, self._namespace))
         end = version(listed)
         self._gaps.append((start, end))

@@ -41,7 +41,7 @@ class TaskRun:
         self, task: BaseOperator, *, try_number=1, max_tries=0, run_id="manual", map_index=-1
     ):
         self.task = task
-        self.story = task._log = Story(task.task_id)
+        self.story = task._cached_logger = task._log = Story(task.task_id)
         self.xcoms = {}
         self.triggers = []
         """Each trigger as it was serialized."""
