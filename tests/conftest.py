@@ -91,3 +91,12 @@ def shape(tenant):
     from tests.support import puppets
 
     return partial(puppets.template, tenant.images.tiny)
+
+
+@pytest.fixture
+def proxy(tenant):
+    from tests.support.proxy import Proxy
+
+    proxy = Proxy(tenant)
+    yield proxy
+    proxy.close()
