@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from airflow_provider_kueue.lifecycle.policy import Timeouts
     from airflow_provider_kueue.lifecycle.result import RunResult
     from airflow_provider_kueue.operators.spark import KueueSparkDriverOperator
+    from airflow_provider_kueue.operators.sweep import KueueSweepOperator
     from airflow_provider_kueue.sensors.run import KueueSparkDriverSensor
     from airflow_provider_kueue.spark.models import Dependencies, Driver, Executor
 
@@ -31,6 +32,7 @@ __all__ = [
     "KueueSparkDriverOperator",
     "KueueSparkDriverSensor",
     "KueueSpecError",
+    "KueueSweepOperator",
     "RunResult",
     "Timeouts",
     "Topology",
@@ -45,6 +47,7 @@ _HOMES = {
     "KueueSparkDriverOperator": "operators.spark",
     "KueueSparkDriverSensor": "sensors.run",
     "KueueSpecError": "exceptions",
+    "KueueSweepOperator": "operators.sweep",
     "RunResult": "lifecycle.result",
     "Timeouts": "lifecycle.policy",
     "Topology": "kueue.roles",

@@ -20,7 +20,7 @@ def get_provider_info() -> dict[str, Any]:
                 "tags": ["software"],
             }
         ],
-        "operators": _modules("operators.spark"),
+        "operators": _modules("operators.spark", "operators.sweep"),
         "sensors": _modules("sensors.run"),
         "triggers": _modules("triggers.run"),
     }

@@ -5,11 +5,11 @@ import sys
 from collections.abc import Sequence
 
 from airflow_provider_kueue import __version__
-from airflow_provider_kueue.cli import render, run
+from airflow_provider_kueue.cli import controller, render, run, sweep
 from airflow_provider_kueue.errors import SpecError
 from airflow_provider_kueue.kube.failures import ClusterError
 
-_COMMANDS = (render, run)
+_COMMANDS = (render, run, controller, sweep)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

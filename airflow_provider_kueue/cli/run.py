@@ -6,7 +6,7 @@ import json
 import uuid
 
 from airflow_provider_kueue.cli import jobs, terminal
-from airflow_provider_kueue.kube.credentials import ClusterConfig
+from airflow_provider_kueue.kube.credentials import ClusterConfig, default_namespace
 from airflow_provider_kueue.kube.failures import ClusterError
 from airflow_provider_kueue.kube.names import unique_name
 from airflow_provider_kueue.kueue.roles import RunSpec
@@ -30,7 +30,7 @@ def main(args: argparse.Namespace) -> int:
     spec = jobs.build_spec(
         args,
         name_run=lambda readable: unique_name(readable, uuid.uuid4().hex),
-        default_namespace=lambda: terminal.default_namespace(config),
+        default_namespace=lambda: default_namespace(config),
     )
     return asyncio.run(_run(config, spec))
 

@@ -7,7 +7,8 @@ import signal
 import sys
 from collections.abc import Callable
 
-from airflow_provider_kueue.kube.credentials import ClusterConfig, keyring_for
+from airflow_provider_kueue.kube.credentials import ClusterConfig, default_namespace
+from airflow_provider_kueue.kube.names import is_dns_label
 
 
 def add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,8 +22,24 @@ def cluster_config(args: argparse.Namespace) -> ClusterConfig:
     return ClusterConfig(kubeconfig_path=args.kubeconfig, context=args.context)
 
 
-def default_namespace(config: ClusterConfig) -> str:
-    return keyring_for(config).load().namespace or "default"
+def add_namespaces_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-n",
+        "--namespace",
+        action="append",
+        type=_namespace,
+        help="may be repeated (default: that of the credentials)",
+    )
+
+
+def namespaces(args: argparse.Namespace, config: ClusterConfig) -> list[str]:
+    return list(args.namespace or [default_namespace(config)])
+
+
+def _namespace(text: str) -> str:
+    if not is_dns_label(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a namespace's name, such as spark-jobs")
+    return text
 
 
 def story_log() -> logging.Logger:

@@ -12,7 +12,7 @@ from airflow.sdk import BaseHook
 
 from airflow_provider_kueue.compat import AirflowNotFoundException
 from airflow_provider_kueue.errors import SpecError
-from airflow_provider_kueue.kube.credentials import ClusterConfig
+from airflow_provider_kueue.kube.credentials import ClusterConfig, default_namespace
 
 DEFAULT_CONN_ID = "kubernetes_default"
 _SOURCES = ("in_cluster", "kube_config", "kube_config_path")
@@ -22,6 +22,9 @@ _SOURCES = ("in_cluster", "kube_config", "kube_config_path")
 class KubernetesConnection:
     config: ClusterConfig
     namespace: str | None
+
+    def default_namespace(self) -> str:
+        return self.namespace or default_namespace(self.config)
 
 
 def read_connection(conn_id: str | None) -> KubernetesConnection:

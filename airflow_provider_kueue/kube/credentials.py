@@ -83,6 +83,11 @@ def keyring_for(config: ClusterConfig) -> Keyring:
     return Keyring(config)
 
 
+def default_namespace(config: ClusterConfig) -> str:
+    """As kubectl has it. Blocks."""
+    return keyring_for(config).load().namespace or "default"
+
+
 def _load(config: ClusterConfig) -> Credentials:
     # The loaders write keys to disk and rely on atexit, which Airflow's forked workers skip.
     with tempfile.TemporaryDirectory() as scratch:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from airflow.sdk import Context
 
-from airflow_provider_kueue.kube.credentials import keyring_for
 from airflow_provider_kueue.kube.failures import ClusterError, QuotaExceededError
 from airflow_provider_kueue.kube.names import unique_name
 from airflow_provider_kueue.lifecycle.plan import Origin
@@ -29,7 +28,7 @@ def submit_and_track(
     started_at = started_at or time.time()
     origin, policy = _origin(context), task._policy()
     name = unique_name(f"{origin.task_id}-{origin.dag_id}", origin.task_key, origin.try_number)
-    namespace = task.namespace or _default_namespace(tracker, task.kubernetes_conn_id)
+    namespace = task.namespace or tracker.connection(task.kubernetes_conn_id).default_namespace()
     spec = task._build_spec(context, name=name, default_namespace=namespace)
     for warning in spec.warnings:
         task.log.warning("%s", warning)
@@ -64,11 +63,6 @@ def _origin(context: Context) -> Origin:
         try_number=ti.try_number,
         max_tries=ti.max_tries,
     )
-
-
-def _default_namespace(tracker: Tracker, conn_id: str | None) -> str:
-    connection = tracker.connection(conn_id)
-    return connection.namespace or keyring_for(connection.config).load().namespace or "default"
 
 
 def _wait_for_room(task: "RunOperator", error: QuotaExceededError, started_at: float) -> None:

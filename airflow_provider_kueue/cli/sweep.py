@@ -1,0 +1,54 @@
+"""Remove what finished or abandoned runs have left. Live runs are never touched."""
+
+import argparse
+import asyncio
+import re
+from datetime import timedelta
+
+from airflow_provider_kueue.cli import terminal
+from airflow_provider_kueue.kube.credentials import ClusterConfig
+from airflow_provider_kueue.lifecycle.cluster import Cluster
+from airflow_provider_kueue.lifecycle.sweeping import Ages, sweep
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    terminal.add_cluster_arguments(parser)
+    terminal.add_namespaces_argument(parser)
+    parser.add_argument("--dry-run", action="store_true", help="only say what would be done")
+    parser.add_argument(
+        "--finished-for",
+        type=_age,
+        default=Ages.finished,
+        metavar="AGE",
+        help="remove runs that finished this long ago (default: 1d)",
+    )
+    parser.add_argument(
+        "--abandoned-for",
+        type=_age,
+        default=Ages.abandoned,
+        metavar="AGE",
+        help="end admitted runs that no one has started for this long (default: 1h)",
+    )
+
+
+def main(args: argparse.Namespace) -> int:
+    config = terminal.cluster_config(args)
+    ages = Ages(args.finished_for, args.abandoned_for)
+    asyncio.run(_sweep(config, terminal.namespaces(args, config), ages, args.dry_run))
+    return 0
+
+
+async def _sweep(config: ClusterConfig, namespaces: list[str], ages: Ages, dry_run: bool) -> None:
+    async with Cluster.connect(config) as cluster:
+        for namespace in namespaces:
+            chores = await sweep(cluster, namespace, ages, dry_run=dry_run)
+            for line in chores or ["nothing to sweep"]:
+                print(f"{namespace}: {line}{' (dry run)' if dry_run else ''}")
+
+
+def _age(text: str) -> timedelta:
+    if not (match := re.fullmatch(r"(\d{1,6})([smhd])", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an age, such as 90s, 30m, 12h or 7d")
+    return timedelta(**{_UNITS[match[2]]: int(match[1])})

@@ -1,0 +1,127 @@
+"""Removes what finished and abandoned runs have left."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Literal
+
+from airflow_provider_kueue.kube.backoff import persistently
+from airflow_provider_kueue.kube.failures import ConflictError, NotFoundError
+from airflow_provider_kueue.kube.pods import Pod
+from airflow_provider_kueue.kueue import marks
+from airflow_provider_kueue.lifecycle import retiring
+from airflow_provider_kueue.lifecycle.actions import DeletePod, Write, WriteRecord
+from airflow_provider_kueue.lifecycle.cluster import Cluster
+from airflow_provider_kueue.lifecycle.decide import decide
+from airflow_provider_kueue.lifecycle.record import Verdict
+from airflow_provider_kueue.lifecycle.runs import RunWorkload
+from airflow_provider_kueue.lifecycle.stored import UnreadableError
+from airflow_provider_kueue.lifecycle.view import View
+from airflow_provider_kueue.lifecycle.wording import duration
+
+_PATIENCE = 120
+
+
+@dataclass(frozen=True)
+class Ages:
+    finished: timedelta = timedelta(days=1)
+    """How long a finished run stays, for its task to collect the verdict and for debugging."""
+    abandoned: timedelta = timedelta(hours=1)
+    """How long a run may sit admitted with no one starting it, or a pod with no Workload."""
+
+
+@dataclass(frozen=True)
+class Chore:
+    verb: Literal["remove", "finish"]
+    """To finish a run is to stop what is left of it and give its quota back; its verdict stays."""
+    subject: RunWorkload | Pod
+    why: str
+    first: Write | None = None
+    """A guarded write that the rest depends on. If it fails, someone is tending the run after all."""
+
+    def __str__(self) -> str:
+        kind = "pod" if isinstance(self.subject, Pod) else "Workload"
+        return f"{self.verb} {kind} {self.subject.name}: {self.why}"
+
+
+async def sweep(cluster: Cluster, namespace: str, ages: Ages, *, dry_run: bool) -> list[Chore]:
+    """Returns the chores that were done, or would be."""
+    # In this order, a pod that the Workloads name and the second list lacks has really gone.
+    workloads = await persistently(lambda: cluster.workloads(namespace, marks.RUN), _PATIENCE)
+    pods = await persistently(lambda: cluster.pods(namespace, marks.RUN), _PATIENCE)
+    chores = list(find_chores(workloads, pods, ages, time.time()))
+    if dry_run:
+        return chores
+    done = await asyncio.gather(*(_do(cluster, namespace, chore) for chore in chores))
+    return [chore for chore, was_done in zip(chores, done, strict=True) if was_done]
+
+
+def find_chores(
+    workloads: Iterable[RunWorkload], pods: Iterable[Pod], ages: Ages, now: float
+) -> Iterator[Chore]:
+    pods_of, workloads_of = defaultdict(list), defaultdict(list)
+    for pod in pods:
+        pods_of[pod.run].append(pod)
+    for workload in workloads:
+        workloads_of[workload.run].append(workload)
+    for run, group in workloads_of.items():
+        for root in (workload for workload in group if workload.name == run):
+            view = View(root.ref)
+            view.see_workload_list(group, 0)
+            view.see_pod_list(pods_of[run], 0)
+            # What we can't read is not ours, or belongs to a later release.
+            with suppress(UnreadableError):
+                view.rule_out(view.named_uids())
+                if chore := _chore_for(view, root, ages, now):
+                    yield chore
+    for run in sorted(pods_of.keys() - workloads_of.keys()):
+        for pod in pods_of[run]:
+            ours = marks.ROLE in pod.labels or marks.GATE in pod.gates
+            if (
+                ours
+                and pod.deleted_by is None
+                and now - pod.created_at >= ages.abandoned.total_seconds()
+            ):
+                yield Chore("remove", pod, "its run has no Workload", DeletePod(pod))
+
+
+def _chore_for(view: View, root: RunWorkload, ages: Ages, now: float) -> Chore | None:
+    record = root.record
+    if record.verdict and root.holding("Finished"):
+        age = now - record.verdict.at
+        due = age >= ages.finished.total_seconds()
+        return Chore("remove", root, f"it finished {duration(age)} ago") if due else None
+    if record.verdict:
+        return Chore("finish", root, f"it has ended ({record.verdict.reason})")
+    for action in decide(view, now).actions:
+        if isinstance(action, WriteRecord) and action.record.verdict:
+            return Chore("finish", root, f"it has ended ({action.record.verdict.reason})", action)
+    idle = now - root.admitted.since if root.admitted and not record.admission else -1
+    if idle < ages.abandoned.total_seconds():
+        return None
+    why = f"it was admitted {duration(idle)} ago and no one has started it"
+    verdict = Verdict(
+        fault="infrastructure", reason="Abandoned", message=f"The run was swept: {why}", at=now
+    )
+    return Chore(
+        "finish", root, why, WriteRecord(root, record.model_copy(update={"verdict": verdict}))
+    )
+
+
+async def _do(cluster: Cluster, namespace: str, chore: Chore) -> bool:
+    if first := chore.first:
+        try:
+            await persistently(lambda: cluster.api.send(first.request(namespace)), _PATIENCE)
+        except (ConflictError, NotFoundError):
+            return False
+    if isinstance(chore.subject, Pod):
+        return True
+    if chore.verb == "finish":
+        await retiring.cancel(cluster, chore.subject.ref, chore.why)
+    else:
+        await retiring.remove(cluster, chore.subject.ref)
+    return True

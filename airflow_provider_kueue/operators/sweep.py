@@ -1,0 +1,68 @@
+"""`airflow-kueue sweep` as a task, with the credentials of an Airflow connection."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from airflow.sdk import BaseOperator, Context
+
+from airflow_provider_kueue.exceptions import KueueInfrastructureError, KueueSpecError
+
+
+class KueueSweepOperator(BaseOperator):
+    """Removes what finished or abandoned runs have left, and returns a line for each.
+
+    :param namespace: Defaults to the connection's, then to that of its credentials.
+    :param kubernetes_conn_id: A connection of type ``kubernetes``.
+    :param finished_for: Remove runs that finished this long ago.
+    :param abandoned_for: End admitted runs that no one has started for this long.
+    :param dry_run: Only say what would be done.
+    """
+
+    template_fields: Sequence[str] = ("namespace", "kubernetes_conn_id")
+
+    def __init__(
+        self,
+        *,
+        namespace: str | None = None,
+        kubernetes_conn_id: str | None = "kubernetes_default",
+        finished_for: timedelta = timedelta(days=1),
+        abandoned_for: timedelta = timedelta(hours=1),
+        dry_run: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        for name, age in {"finished_for": finished_for, "abandoned_for": abandoned_for}.items():
+            if not isinstance(age, timedelta) or age < timedelta(0):
+                raise KueueSpecError(f"{name}: {age!r} is not an age, such as timedelta(hours=12)")
+        self.namespace = namespace
+        self.kubernetes_conn_id = kubernetes_conn_id
+        self.finished_for = finished_for
+        self.abandoned_for = abandoned_for
+        self.is_dry_run = dry_run  # `dry_run` is a method of every operator
+
+    def execute(self, context: Context) -> list[str]:
+        from airflow_provider_kueue.errors import SpecError
+        from airflow_provider_kueue.hooks.blocking import ClusterCall
+        from airflow_provider_kueue.hooks.connection import read_connection
+        from airflow_provider_kueue.kube.failures import ClusterError
+        from airflow_provider_kueue.kube.names import is_dns_label
+        from airflow_provider_kueue.lifecycle.sweeping import Ages, sweep
+
+        ages = Ages(self.finished_for, self.abandoned_for)
+        try:
+            connection = read_connection(self.kubernetes_conn_id)
+            namespace = self.namespace or connection.default_namespace()
+            if not is_dns_label(namespace):
+                raise SpecError(f"namespace: {namespace!r} is not a namespace's name")
+            chores = ClusterCall(
+                connection.config,
+                lambda cluster: sweep(cluster, namespace, ages, dry_run=self.is_dry_run),
+            ).result()
+        except SpecError as error:
+            raise KueueSpecError(str(error)) from None
+        except ClusterError as error:
+            raise KueueInfrastructureError(str(error)) from None
+        for chore in chores:
+            self.log.info("%s%s", chore, " (dry run)" if self.is_dry_run else "")
+        return [str(chore) for chore in chores]
