@@ -41,7 +41,7 @@ class Chore:
     subject: RunWorkload | Pod
     why: str
     first: Write | None = None
-    """A guarded write that the rest depends on. If it fails, someone is tending the run after all."""
+    """A guarded write that the rest depends on. If it fails, the run is tended after all."""
 
     def __str__(self) -> str:
         kind = "pod" if isinstance(self.subject, Pod) else "Workload"

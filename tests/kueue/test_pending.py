@@ -1,0 +1,67 @@
+import pytest
+
+from airflow_provider_kueue.kueue.pending import is_hopeless
+from airflow_provider_kueue.kueue.workloads import Workload
+
+UNASSIGNED = "couldn't assign flavors to pod set worker: "
+BUSY = "insufficient unused quota for cpu in flavor a, 3 more needed"
+
+
+def too_large(before, asked, capacity):
+    return (
+        f"insufficient quota for cpu in flavor b, previously considered podsets requests ({before})"
+        f" + current podset request ({asked}) > maximum capacity ({capacity})"
+    )
+
+
+def pending(message, **pod_set):
+    reserved = {
+        "type": "QuotaReserved",
+        "status": "False",
+        "reason": "Pending",
+        "message": message,
+        "lastTransitionTime": "2026-01-01T00:00:00Z",
+    }
+    return Workload(
+        {
+            "apiVersion": "kueue.x-k8s.io/v1beta2",
+            "metadata": {"name": "w", "namespace": "ns", "uid": "u", "resourceVersion": "1"},
+            "spec": {"podSets": [{"name": "worker", "count": 100, **pod_set}]},
+            "status": {"conditions": [reserved]},
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("message", "hopeless"),
+    [
+        (UNASSIGNED + BUSY, False),
+        (UNASSIGNED + too_large(1, 100, 50), True),
+        (UNASSIGNED + too_large("1Gi", "100Gi", "64Gi"), True),
+        (UNASSIGNED + too_large(0, 1, 0), False),
+        (f"{UNASSIGNED}{too_large(1, 100, 50)}, {BUSY}", False),
+        (
+            UNASSIGNED
+            + "insufficient quota for cpu in flavor b, request > maximum capacity (9 > 4)",
+            True,
+        ),
+        (UNASSIGNED + "a wording of maximum capacity that we have not seen", False),
+        (UNASSIGNED + "flavor a doesn't match node affinity", True),
+        (f"{UNASSIGNED}flavor a doesn't match node affinity, {too_large(0, 1, 0)}", False),
+        (UNASSIGNED + "resource a.com/gpu unavailable in ClusterQueue", True),
+        (UNASSIGNED + "untolerated taint {spot  NoSchedule <nil>} in flavor a", True),
+        (UNASSIGNED + 'topology "racks" allows to fit only 4 out of 5 pod(s)', False),
+        ("LocalQueue main doesn't exist", True),
+        ("ClusterQueue main doesn't exist", True),
+        ("ClusterQueue main is inactive", False),
+        ("Workload namespace doesn't match ClusterQueue selector", True),
+        ("", False),
+    ],
+)
+def test_only_a_reason_that_waiting_cannot_cure_is_hopeless(message, hopeless):
+    assert is_hopeless(pending(message)) == hopeless
+
+
+@pytest.mark.parametrize(("minimum", "hopeless"), [(49, False), (50, True)])
+def test_partial_admission_is_judged_by_its_minimum(minimum, hopeless):
+    assert is_hopeless(pending(too_large(1, 100, 50), minCount=minimum)) == hopeless

@@ -1,0 +1,194 @@
+"""Situations that the sandbox can't produce, or only by waiting for minutes."""
+
+import pytest
+
+from airflow_provider_kueue.kueue import marks
+from airflow_provider_kueue.kueue.roles import Growth
+from airflow_provider_kueue.lifecycle.policy import Policy
+from airflow_provider_kueue.lifecycle.runs import RunWorkload
+from tests.support.admin import holds
+from tests.support.puppets import driver, run_spec, template, workers
+from tests.support.stepping import SteppedRunner
+from tests.support.world import World, is_live
+
+SHAPE = template("image")
+DRIVER = "run-driver"
+
+
+class Scene(World):
+    def __init__(self, *roles, adopt=True, **policy):
+        super().__init__()
+        spec = run_spec("ns", driver(SHAPE), *roles, name="run")
+        self.runner = SteppedRunner(self, self.submit(spec, Policy(**policy), adopt=adopt))
+
+    def after(self, seconds=0):
+        self.now += seconds
+        self.runner.settle()
+        return RunWorkload(self.workloads["run"]).record
+
+    def running(self, *worker_names):
+        self.admit("run")
+        self.after()
+        self.start(DRIVER)
+        for name in worker_names:
+            self.spawn("run", SHAPE, name)
+            self.after()
+            self.start(name)
+        self.after()
+        return self
+
+
+def test_a_queued_run_asks_to_be_woken_only_for_its_limit():
+    assert Scene().runner.settle().wake_at is None
+    scene = Scene(timeouts={"queue": 3600})
+
+    assert scene.runner.settle().wake_at == scene.now + 3600
+    assert scene.after(3599).verdict is None
+    assert scene.after(1).verdict.reason == "QueueTimeout"
+
+
+def test_days_in_the_queue_use_up_no_start_up_time():
+    scene = Scene(workers(SHAPE, 1))
+    scene.after(3 * 86400)
+    scene.admit("run")
+    scene.after()
+
+    assert scene.after(599).verdict is None
+    assert scene.after(1).verdict.reason == "StartupTimeout"
+
+
+def test_a_half_submitted_run_never_starts_and_gives_its_quota_back():
+    scene = Scene(adopt=False)
+    scene.admit("run")
+
+    assert scene.after(200).verdict is None
+    assert not is_live(scene.pods[DRIVER])
+    assert scene.after(100).verdict.reason == "SubmissionIncomplete"
+    assert holds(scene.workloads["run"], "Finished")
+
+
+@pytest.mark.parametrize(
+    ("status", "reason"),
+    [
+        ({"reason": "Evicted", "message": "The node was low on memory."}, "Evicted"),
+        ({"reason": "DeadlineExceeded"}, "DeadlineExceeded"),
+        (
+            {
+                "conditions": [
+                    {"type": "DisruptionTarget", "status": "True", "reason": "TerminationByKubelet"}
+                ]
+            },
+            "TerminationByKubelet",
+        ),
+    ],
+)
+def test_exit_zero_is_no_success_if_the_cluster_stopped_the_pod(status, reason):
+    scene = Scene().running()
+
+    scene.exit(DRIVER, 0, **status)
+
+    verdict = scene.after().verdict
+    assert (verdict.fault, verdict.reason) == ("infrastructure", reason)
+
+
+def test_an_exit_seen_before_the_deletion_counts():
+    scene = Scene().running()
+
+    scene.exit(DRIVER, 0)
+    scene.delete("pods", DRIVER)
+
+    assert scene.after().verdict.succeeded
+
+
+def test_a_job_that_has_just_succeeded_is_not_rerun_for_an_eviction():
+    scene = Scene().running()
+
+    scene.set_conditions("run", Evicted="Preempted")
+    scene.exit(DRIVER, 0)
+
+    record = scene.after()
+    assert (record.verdict.succeeded, record.attempt) == (True, 1)
+
+
+def test_a_driver_lost_with_its_node_is_rerun_if_kueue_evicts_for_that():
+    scene = Scene().running()
+
+    scene.set_conditions("run", Evicted="NodeFailures")
+    scene.exit(DRIVER, 137, reason="NodeLost")
+
+    record = scene.after()
+    assert (record.verdict, record.attempt) == (None, 2)
+    assert holds(scene.workloads["run"], "Requeued")
+
+
+def test_a_pod_on_a_dead_node_holds_the_quota_only_so_long():
+    scene = Scene().running()
+    scene.set_conditions("run", Evicted="Preempted")
+    scene.after()
+
+    assert scene.after(89).attempt == 1
+    assert "admission" in scene.workloads["run"]["status"]
+    assert scene.after(1).attempt == 2
+    assert "admission" not in scene.workloads["run"]["status"]
+
+
+def test_a_stuck_replacement_does_not_fail_a_job_that_has_other_workers():
+    scene = Scene(workers(SHAPE, 2)).running("a", "b")
+    scene.exit("a", 1)
+    scene.spawn("run", SHAPE, "stuck")
+    scene.after()
+    assert scene.after(3600).verdict is None
+
+    scene.exit("b", 1)
+
+    assert scene.after().verdict.reason == "StartupTimeout"
+
+
+def test_a_grown_pod_that_does_not_start_gives_its_quota_back():
+    scene = Scene(workers(SHAPE, 1, growth=Growth())).running("reserved")
+    scene.spawn("run", SHAPE, "grown")
+    scene.after()
+    scene.admit(next(name for name in scene.workloads if name != "run"))
+    scene.after()
+
+    assert scene.after(600).verdict is None
+    assert (list(scene.workloads), "grown" in scene.pods) == (["run"], False)
+
+
+def test_the_failures_of_workers_are_in_the_verdict_after_their_pods_have_gone():
+    scene = Scene(workers(SHAPE, 1)).running()
+    for name in ("a", "b", "c"):
+        scene.spawn("run", SHAPE, name)
+        scene.after()
+        scene.exit(name, 50)
+        scene.delete("pods", name)
+    scene.after()
+
+    scene.exit(DRIVER, 11)
+
+    message = scene.after().verdict.message
+    assert "3 worker pod(s) failed. The last: The worker pod c exited with code 50" in message
+
+
+def test_the_history_stays_small_and_keeps_its_milestones():
+    scene = Scene(workers(SHAPE, 1)).running("first")
+    for number in range(60):
+        scene.exit(
+            next(name for name in scene.pods if is_live(scene.pods[name]) and name != DRIVER), 1
+        )
+        scene.spawn("run", SHAPE, f"worker-{number}")
+        history = scene.after().history
+
+    assert len(history) == 50
+    assert [event.kind for event in history[:2]] == ["admitted", "ready"]
+
+
+def test_the_finalizer_of_an_older_kueue_is_taken_off():
+    scene = Scene()
+    scene.patch(
+        "pods", DRIVER, {"metadata": {"finalizers": [marks.KUEUE_FINALIZER, "example.com/other"]}}
+    )
+
+    scene.after()
+
+    assert scene.pods[DRIVER]["metadata"]["finalizers"] == ["example.com/other"]
