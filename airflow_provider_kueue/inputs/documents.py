@@ -1,6 +1,7 @@
 """YAML and JSON, read within limits and with every scalar left as the text that was typed."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,13 @@ MAX_CHARACTERS = 8 << 20
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 _TOO_LARGE = "expands to far more than a job needs; look for YAML aliases that repeat each other"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+# The parser often stumbles some lines after these.
+_HINTS = {
+    r"(?m)^```": "remove the ``` lines around it",
+    r"(?m)^ *\t": "indent with spaces, not tabs",
+    "\u00a0": "retype its non-breaking spaces as plain ones",
+    r"(?m)^ *//": "comments start with #, not //",
+}
 _NULLS = ("", "~", "null", "Null", "NULL")
 _PLAIN_TAGS = {None, "!"} | {
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq")
@@ -75,8 +83,7 @@ def _read_yaml(text: str) -> list[Any]:
         if "nesting depth" in str(error.problem):  # The scanner reads ahead, to a limit of its own.
             raise ValueError(_TOO_DEEP) from None
         line = error.problem_mark.line if error.problem_mark else 0
-        source = "".join(text.split("\n")[line : line + 1])
-        hint = "; indent with spaces, not tabs" if "\t" in source else ""
+        hint = next((f"; {hint}" for mark, hint in _HINTS.items() if re.search(mark, text)), "")
         cause = " ".join(filter(None, [error.problem, error.context]))
         raise ValueError(f"line {line + 1} is not valid YAML: {cause}{hint}") from None
     except (yaml.YAMLError, UnicodeError):

@@ -62,7 +62,7 @@ def _document(source: object, read: ReadFile) -> Json:
     if document.get("kind") == "PodTemplate":
         document = document.get("template") or {}
     if not isinstance(document, dict) or document.get("kind", "Pod") != "Pod":
-        raise ValueError("expected a Pod, not another kind of object")
+        raise ValueError("kind must be Pod, or be left out")
     return {key: each for key, each in document.items() if key not in ("apiVersion", "kind")}
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from airflow_provider_kueue.inputs.credentials import credential_spans
 from airflow_provider_kueue.inputs.findings import Findings
 from airflow_provider_kueue.inputs.scalars import to_bool, to_count
 from airflow_provider_kueue.kube.names import is_dns_subdomain, is_label_key, is_label_value
@@ -38,15 +39,17 @@ class Queueing:
         """Note what is meant for Kueue, and say whether this entry goes on the role's pods."""
         with findings.at(path):
             if kind == "labels" and key == marks.QUEUE_NAME:
-                self.queue_name = value
+                self.queue_name = _agreed(self.queue_name, value)
             elif kind == "labels" and key == _PRIORITY_CLASS:
-                self.priority_class = value
+                self.priority_class = _agreed(self.priority_class, value)
             elif kind == "labels" and key == _MAX_RUN_SECONDS:
                 self.max_run_seconds = _positive(value)
             elif kind == "annotations" and key in _TOPOLOGY_FIELDS:
                 self._note_topology(role, _TOPOLOGY_FIELDS[key], value)
             else:
                 _check_entry(kind, key, value)
+                if credential_spans("", value):
+                    findings.warn(path, "seems to hold a credential, which anyone can read here")
                 return True
         return False
 
@@ -61,6 +64,12 @@ class Queueing:
             raise ValueError(f"{value!r} is not a node label, such as kubernetes.io/hostname")
         if self.topologies.setdefault(role, topology) != topology:
             raise ValueError(f"the {role} already has another topology; keep one")
+
+
+def _agreed(earlier: str | None, value: str) -> str:
+    if earlier not in (None, value):
+        raise ValueError(f"is {value} here, but {earlier} elsewhere in the job; keep one")
+    return value
 
 
 def _positive(text: str) -> int:

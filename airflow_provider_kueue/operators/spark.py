@@ -57,7 +57,7 @@ class KueueSparkDriverOperator(RunOperator):
     :param executor: An `Executor`, or a dict of its fields. Every operator has an argument of this
         name, and text still means what it does there: which Airflow executor runs the task.
     :param spark_executor: `executor` by a name that Airflow doesn't use: for `default_args`, and
-        for a task that also names an Airflow executor.
+        for a task that also names an Airflow executor. If both are given, `executor` wins.
     :param conf: Spark settings. Credentials among them travel only in the run's Secret.
     :param env_vars: Environment variables of the driver and the executors.
     :param dependencies: A `Dependencies`, or a dict of its fields.

@@ -29,6 +29,12 @@ def is_driver_only(conf: Conf) -> bool:
     )
 
 
+def warn_of_unused_executors(job: Job) -> None:
+    settings = [job.conf.get(f"spark.executor.{name}") for name in ("instances", "cores", "memory")]
+    for setting in filter(None, [*settings, job.min_instances]):
+        job.findings.warn(setting.origin, "ignored: a local job has no executors")
+
+
 def allocate(job: Job, conf: Conf) -> Allocation:
     return _dynamic(job, conf) if conf.flag(DYNAMIC + "enabled") else _static(job, conf)
 

@@ -42,6 +42,10 @@ def locate(job: Job, conf: Conf) -> Application:
         job.findings.refuse("application", "is missing; name a .py, .jar or .R file to run")
     _choose_class(job, application)
     _locate_dependencies(job, conf, application)
+    if application.language == "java" and application.resource != NO_RESOURCE:
+        # Executors get the jar from here. Spark 4 leaves adding it to whoever submits the driver.
+        jars = dict.fromkeys([*conf.items("spark.jars"), application.resource])
+        conf["spark.jars"] = ",".join(jars)
     return application
 
 

@@ -69,7 +69,7 @@ class _Translation:
 
         driver = Pod("driver", job, conf)
         driver.configure(application.language, self.queueing, self.run)
-        executors = [] if allocation.is_driver_only(conf) else [self._executor_role(application)]
+        executors = self._executor_roles(application)
         partial = any(role.min_count for role in executors)
         per_attempt = attempt_settings(self.run, host=host, partial_admission=partial)
         complete_driver(driver, job, conf, application, per_attempt)
@@ -112,6 +112,12 @@ class _Translation:
         if not volumes.creates_claims(conf):  # Then the driver needs no rights over claims.
             conf.set_default(K8S + "driver.ownPersistentVolumeClaim", "false")
             conf.set_default(K8S + "driver.reusePersistentVolumeClaim", "false")
+
+    def _executor_roles(self, application: Application) -> list[Role]:
+        if allocation.is_driver_only(self.conf):
+            allocation.warn_of_unused_executors(self.job)
+            return []
+        return [self._executor_role(application)]
 
     def _executor_role(self, application: Application) -> Role:
         counts = allocation.allocate(self.job, self.conf)

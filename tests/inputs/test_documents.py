@@ -43,6 +43,8 @@ def test_anchors_and_merge_keys():
         ("a: 1\na: 2", "line 2: the key 'a' is given twice"),
         ('{"a": 1, "a": 2}', "the key 'a' is given twice"),
         ("a:\n\tb: 1", "line 2 is not valid YAML.*not tabs"),
+        ("```yaml\na: 1\n```", "remove the ```"),
+        ("a:\u00a01\nb: 2", "non-breaking spaces"),
         ("a: {{ ds }}", "must be rendered or quoted"),
         ("a: !!python/name:os.system x", "tags are not supported"),
         ("a: \x07", "control character"),

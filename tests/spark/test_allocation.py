@@ -57,7 +57,8 @@ def test_a_growing_job_notices_lost_executors_quickly_unless_told_otherwise():
 
 @pytest.mark.parametrize("key", ["spark.master", K8S + "driver.master"])
 def test_a_local_job_reserves_no_executors(key):
-    run = translated(conf={key: "local[*]"})
+    run = translated(conf={key: "local[*]"}, executor={"instances": 4})
+    assert run.spec.warnings == ("executor.instances: ignored: a local job has no executors",)
     assert list(run.roles) == ["driver"]
     assert run.conf[key] == "local[*]"
 

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.spark.jobs import K8S, SAMPLES, problems, translated
+from tests.spark.jobs import DEFAULTS, K8S, SAMPLES, problems, translated
 
 ARGS = ["2026-01-31", "007", "Zürich"]
 KUBEFLOW = (SAMPLES / "kubeflow.yaml").read_text()
@@ -165,7 +165,7 @@ def test_each_operators_own_defaults(document, count):
 def test_apaches_first_file_is_the_application_and_its_encryption_stays_on():
     run = translated(apache(jars="local:///a.jar, s3a://b/c.jar", mainClass="a.B"))
     assert run.args[-2:] == ["a.B", "local:///a.jar"]
-    assert run.conf["spark.jars"] == "s3a://b/c.jar"
+    assert run.conf["spark.jars"] == "s3a://b/c.jar,local:///a.jar"
     assert run.conf["spark.authenticate"] == run.conf["spark.io.encryption.enabled"] == "true"
 
 
@@ -176,12 +176,20 @@ def test_apaches_first_file_is_the_application_and_its_encryption_stays_on():
         (kubeflow(restartPolicy={"type": "OnFailure"}), "spec.restartPolicy"),
         (kubeflow(driver={"podName": "mine"}), "spec.driver.podName"),
         (kubeflow(dynamicAllocation={"maxExecutors": 4}), "spec.dynamicAllocation"),
+        (kubeflow(volumes=[{"name": "v", "emptyDir": {}}]), "spec.volumes[0]"),
+        (kubeflow(driver={"annotations": {"db": "x://a:b@c"}}), "spec.driver.annotations.db"),
         (kubeflow(type="Python"), "spec.mainApplicationFile"),
         (apache(driverServiceIngressList=[]), "spec.driverServiceIngressList"),
     ],
 )
 def test_fields_that_mean_nothing_here_are_named(document, path):
     assert [warning.partition(":")[0] for warning in translated(document).spec.warnings] == [path]
+
+
+def test_a_trailing_comment_in_properties_is_kept_as_spark_keeps_it_but_named():
+    run = translated("spark.note a  # why", **DEFAULTS)
+    assert run.conf["spark.note"] == "a  # why"
+    assert "the # is part of the value" in run.spec.warnings[0]
 
 
 def test_all_problems_are_reported_at_once():
@@ -217,6 +225,7 @@ def test_all_problems_are_reported_at_once():
         (f"{KUBEFLOW}---\n{APACHE}", "holds 2 SparkApplications"),
         (kubeflow() | {"apiVersion": "example.com/v1"}, "apiVersion must start with"),
         (kubeflow() | {"kind": "ScheduledSparkApplication"}, "the DAG is the schedule"),
+        (kubeflow(driver={"labels": {"kueue.x-k8s.io/queue-name": "r"}}), "but r elsewhere"),
         (kubeflow(mode="client"), "spec.mode: the driver always runs in a pod"),
         (kubeflow(monitoring={"exposeDriverMetrics": True}), "spec.monitoring: "),
         (apache(deploymentMode="ClientMode"), "spec.deploymentMode: "),

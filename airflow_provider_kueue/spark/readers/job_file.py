@@ -47,7 +47,7 @@ def _read_text(job: Job, text: str) -> None:
     elif setting and not (command and command.start() < setting.start()):
         read_properties(job, text)
     elif command:
-        words = split_command(text)
+        words = split_command(re.sub(r"(?m)^```.*", "", text))  # As pasted from a runbook.
         if not is_spark_submit(words[0]):
             raise ValueError("the command must start with spark-submit; remove what is before it")
         read_spark_submit(job, words)

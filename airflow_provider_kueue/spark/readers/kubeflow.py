@@ -111,6 +111,7 @@ def read_kubeflow(job: Job, document: Json) -> None:
     manifests.read_metadata(job, manifest.get("metadata", {}))
     for role in ROLES:
         _read_role(job, role, spec)
+    _warn_of_unmounted_volumes(job, spec)
     _read_allocation(job, spec.get("dynamicAllocation", {}))
 
 
@@ -186,6 +187,13 @@ def _pod_patch(job: Job, role: str, spec: Json) -> Json:
     mounted = {m.get("name") for each in all_containers(pod) for m in each.get("volumeMounts", ())}
     pod["volumes"] = [volume for volume in spec.get("volumes", ()) if volume.get("name") in mounted]
     return {"spec": pod}
+
+
+def _warn_of_unmounted_volumes(job: Job, spec: Json) -> None:
+    used = [each for pod in job.templates for each in pod.value.get("spec", {}).get("volumes", ())]
+    for index, volume in enumerate(spec.get("volumes", ())):
+        if volume not in used:
+            job.findings.warn(child("spec.volumes", index), "ignored: no container mounts it")
 
 
 def _config_maps(job: Job, role: str, spec: Json) -> Mounts:

@@ -1,5 +1,7 @@
 """`spark-defaults.conf`, which is a Java properties file."""
 
+import re
+
 import javaproperties
 
 from airflow_provider_kueue.spark.job import Job
@@ -15,4 +17,8 @@ def read_properties(job: Job, text: str) -> None:
             r"\u must be followed by four hex digits; write a backslash as \\"
         ) from None
     for key, value in entries.items():
-        job.set(key, value.strip(_TRIMMED), key[:200])
+        # After a non-breaking space comes what was meant as the value, perhaps a credential.
+        origin = re.split(r"\s", key)[0][:200]
+        job.set(key, value.strip(_TRIMMED), origin)
+        if re.search(r"\s#\s", value):
+            job.findings.warn(origin, "the # is part of the value; give a comment its own line")
