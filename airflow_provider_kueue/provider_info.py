@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from airflow_provider_kueue import __version__
+from airflow_provider_kueue.version import __version__
 
 _INTEGRATION = "Kueue"
 
@@ -20,9 +20,9 @@ def get_provider_info() -> dict[str, Any]:
                 "tags": ["software"],
             }
         ],
-        "operators": _modules("operators.spark", "operators.sweep"),
-        "sensors": _modules("sensors.run"),
-        "triggers": _modules("triggers.run"),
+        "operators": _modules("operators.spark", "operators.pods", "operators.sweep"),
+        "sensors": _modules("sensors.run", "sensors.workload"),
+        "triggers": _modules("triggers.run", "triggers.workload"),
     }
 
 

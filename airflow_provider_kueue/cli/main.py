@@ -4,10 +4,10 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from airflow_provider_kueue import __version__
 from airflow_provider_kueue.cli import controller, render, run, sweep
 from airflow_provider_kueue.errors import SpecError
 from airflow_provider_kueue.kube.failures import ClusterError
+from airflow_provider_kueue.version import __version__
 
 _COMMANDS = (render, run, controller, sweep)
 
