@@ -50,6 +50,9 @@ class Role:
     """A PodTemplateSpec. For a generated role it is only the shape that is reserved."""
     container: str
     """The container whose exit is the pod's verdict. Any others are sidecars."""
+    variations: tuple[Json, ...] = ()
+    """Where created pods differ in more than their index: a merge patch of the template for each.
+    None may change the shape."""
     generated: bool = False
     """The driver creates these pods, with `marks.marked`; otherwise we do."""
     lead: bool = False

@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 from airflow_provider_kueue.kube.names import digest, label_value
 from airflow_provider_kueue.kube.objects import Json
+from airflow_provider_kueue.kube.patches import patched
 from airflow_provider_kueue.kube.pods import Pod
 from airflow_provider_kueue.kueue import marks, pod_sets
 from airflow_provider_kueue.kueue.pod_sets import Priority
@@ -57,12 +58,21 @@ def members_of(spec: RunSpec) -> list[Member]:
 
 def first_pods(spec: RunSpec, plan: Plan, members: list[Member]) -> list[Json]:
     templates = {role.name: _template(spec, plan, role) for role in spec.roles}
-    return [member_pod(templates[each.role], each, spec.name, spec.namespace) for each in members]
+    return [
+        member_pod(templates[each.role], plan, each, spec.name, spec.namespace) for each in members
+    ]
 
 
 def member_pod(
-    template: Json, member: Member, run: str, namespace: str, owner: Workload | None = None
+    template: Json,
+    plan: Plan,
+    member: Member,
+    run: str,
+    namespace: str,
+    owner: Workload | None = None,
 ) -> Json:
+    if variations := plan.roles[member.role].variations:
+        template = patched(template, variations[member.index or 0])
     metadata = template["metadata"] | {"name": member.pod_name(run), "namespace": namespace}
     metadata["labels"] = metadata["labels"] | {marks.INDEX: str(member.index or 0)}
     if owner:
@@ -160,6 +170,7 @@ def _role_plan(role: Role, priorities: Mapping[str, Priority]) -> RolePlan:
         growth = GrowthPlan(max_count=role.growth.max_count, priority=priority)
     return RolePlan(
         container=role.container,
+        variations=role.variations,
         generated=role.generated,
         lead=role.lead,
         replacements=role.replacements,

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from airflow_provider_kueue.kube.names import digest
+from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.kueue.pod_sets import Priority
 from airflow_provider_kueue.lifecycle.policy import Policy
 from airflow_provider_kueue.lifecycle.stored import FORMAT
@@ -44,6 +45,7 @@ class RolePlan(Frozen):
     """The part of a `Role` that its pod set has no place for."""
 
     container: str
+    variations: tuple[Json, ...] = ()
     generated: bool = False
     lead: bool = False
     replacements: int = 0

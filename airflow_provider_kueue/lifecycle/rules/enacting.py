@@ -44,7 +44,7 @@ def carry_on(draft: Draft) -> Iterator[Write]:
                 template = workload.pod_set(member.role)["template"]
                 yield CreatePod(
                     manifests.member_pod(
-                        template, member, workload.name, workload.namespace, workload
+                        template, draft.plan, member, workload.name, workload.namespace, workload
                     )
                 )
     if record.admission and not record.evicting:
