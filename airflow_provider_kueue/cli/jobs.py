@@ -6,8 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from airflow_provider_kueue.errors import SpecError
+from airflow_provider_kueue.inputs.documents import read_documents
 from airflow_provider_kueue.inputs.files import read_file
 from airflow_provider_kueue.kueue.roles import RunSpec
+from airflow_provider_kueue.pods import translate as pods
+from airflow_provider_kueue.pods.group import Group
+from airflow_provider_kueue.pods.manifests import is_for_pods, read_manifests
 from airflow_provider_kueue.spark.job import NAMESPACE, Job
 from airflow_provider_kueue.spark.readers.job_file import read_job_file
 from airflow_provider_kueue.spark.readers.spark_submit import read_spark_submit
@@ -18,12 +22,13 @@ def add_job_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--queue", help="the LocalQueue (default: the manifest's queue label)")
     parser.add_argument("-n", "--namespace", help="the namespace (default: the job's own)")
     parser.add_argument("--priority-class", help="a WorkloadPriorityClass")
+    parser.add_argument("--lead", help="of Pod manifests, the pod whose exit ends the group")
     parser.add_argument(
         "file",
         nargs="?",
         metavar="FILE | -- SPARK-SUBMIT-ARGS",
-        help="a SparkApplication, a spark-submit command or spark-defaults.conf; "
-        "arguments after -- override it",
+        help="a SparkApplication, a spark-submit command or spark-defaults.conf, "
+        "which arguments after -- override; or Pod manifests",
     )
 
 
@@ -41,10 +46,33 @@ def build_spec(
         with job.findings.at(args.file):
             text = read_file(args.file)
         job.findings.raise_problems()
+        if is_for_pods(text):
+            return _pods_spec(args, text, name_run, default_namespace)
         read_job_file(job, text, args.file)
+    if args.lead:
+        raise SpecError("--lead: is for Pod manifests; a Spark job ends with its driver")
     read_spark_submit(job, args.submit_args or ())
     job.queue_name, job.priority_class = args.queue, args.priority_class
     job.set(NAMESPACE, args.namespace, "--namespace")
     if NAMESPACE not in job.conf:
         job.set(NAMESPACE, default_namespace(), "namespace")
     return translate(job, name=name_run(job.name))
+
+
+def _pods_spec(
+    args: argparse.Namespace,
+    text: str,
+    name_run: Callable[[str], str],
+    default_namespace: Callable[[], str],
+) -> RunSpec:
+    if args.submit_args:
+        raise SpecError(f"{args.file}: holds Pods, which take no spark-submit arguments after --")
+    group = Group(read_file=read_file, lead=args.lead)
+    read_manifests(group, read_documents(text), args.file)
+    return pods.translate(
+        group,
+        name=name_run(group.name),
+        namespace=args.namespace or group.namespace or default_namespace(),
+        queue_name=args.queue,
+        priority_class=args.priority_class,
+    )

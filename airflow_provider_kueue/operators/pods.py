@@ -1,0 +1,172 @@
+"""The pod operators. DAG files import this module, so the translation is imported on use."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from airflow.sdk.log import mask_secret
+
+from airflow_provider_kueue.errors import SpecError
+from airflow_provider_kueue.inputs.models import plain
+from airflow_provider_kueue.operators.base import RunOperator
+from airflow_provider_kueue.operators.rendering import texts_in
+from airflow_provider_kueue.operators.templated import TemplatedOperator, without_models
+from airflow_provider_kueue.pods.models import PodArguments, PodRole
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+    from airflow.sdk.definitions.mappedoperator import OperatorPartial
+
+    from airflow_provider_kueue.kueue.roles import RunSpec
+    from airflow_provider_kueue.pods.group import Group
+
+
+class _PodsOperator(TemplatedOperator):
+    _pod_fields: ClassVar[tuple[str, ...]]
+
+    @classmethod
+    def partial(cls, **kwargs: Any) -> OperatorPartial:
+        """Airflow stores a mapped task's arguments without constructing it."""
+        models = {name: without_models(kwargs[name]) for name in cls._pod_fields if name in kwargs}
+        return super().partial(**kwargs | models)
+
+    def _read_into(self, group: Group) -> None:
+        raise NotImplementedError
+
+    def _read_group(self, context: Context) -> Group:
+        from airflow_provider_kueue.pods.group import Group
+
+        group = Group(read_file=lambda name: self._read(name, context))
+        self._read_into(group)
+        # Kubernetes needs these in the clear, even where a variable gave them.
+        public = {str(getattr(self, name)) for name in RunOperator.template_fields}
+        group.confidential = self._confidential - public
+        return group
+
+    def _build_spec(self, context: Context, *, name: str, default_namespace: str) -> RunSpec:
+        from airflow_provider_kueue.pods.translate import translate
+
+        group = self._read_group(context)
+        return translate(
+            group,
+            name=name,
+            namespace=self.namespace or group.namespace or default_namespace,
+            queue_name=self.queue_name,
+            priority_class=self.priority_class,
+        )
+
+    def _after_rendering(self, context: Context) -> None:
+        from airflow_provider_kueue.inputs.credentials import credentials_in, credentials_in_source
+        from airflow_provider_kueue.pods.translate import secrets_of
+
+        fields = plain([getattr(self, name) for name in self._pod_fields])
+        shown = list(texts_in(fields))
+        hidden = set(credentials_in(fields))
+        hidden.update(each for text in shown for each in credentials_in_source(text))
+        looked_up = {each for each in self._confidential if any(each in text for text in shown)}
+        # `_build_spec` meets the same problem again, and fails the task without a retry.
+        with suppress(SpecError):
+            looked_up = secrets_of(self._read_group(context))
+        for value in hidden | looked_up:
+            mask_secret(value)
+
+
+class KueuePodOperator(_PodsOperator):
+    """Runs one pod once Kueue has admitted it, however long that takes.
+
+    The arguments mean what they do in `KubernetesPodOperator`, and all are templated.
+
+    :param image: The main container's image.
+    :param cmds: Its entrypoint.
+    :param arguments: The entrypoint's arguments.
+    :param env_vars: A dict, or a list of `V1EnvVar`s. Credentials travel only in the run's Secret.
+    :param container_resources: A `V1ResourceRequirements`, or a dict of `requests` and `limits`.
+    :param labels: The pod's labels.
+    :param annotations: The pod's annotations.
+    :param node_selector: Labels that the pod's node must have, besides those of its flavor.
+    :param service_account_name: The pod's service account.
+    :param pod_template_file: A Pod manifest in the DAG folder. Every other argument overrides it.
+    :param pod_template_dict: A Pod manifest as a dict or a `V1Pod`, laid over the file.
+    """
+
+    _pod_fields = tuple(PodArguments.model_fields)
+    template_fields: Sequence[str] = (*RunOperator.template_fields, *_pod_fields)
+    template_fields_renderers: ClassVar[dict[str, str]] = dict.fromkeys(
+        ("env_vars", "container_resources", "pod_template_dict"), "json"
+    )
+
+    def __init__(
+        self,
+        *,
+        image: str | None = None,
+        cmds: Sequence[Any] | None = None,
+        arguments: Sequence[Any] | None = None,
+        env_vars: Mapping[str, Any] | Sequence[Any] | None = None,
+        container_resources: Any = None,
+        labels: Mapping[str, Any] | None = None,
+        annotations: Mapping[str, Any] | None = None,
+        node_selector: Mapping[str, Any] | None = None,
+        service_account_name: str | None = None,
+        pod_template_file: str | PathLike[str] | None = None,
+        pod_template_dict: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.image = image
+        self.cmds = cmds
+        self.arguments = arguments
+        self.env_vars = without_models(env_vars)
+        self.container_resources = without_models(container_resources)
+        self.labels = labels
+        self.annotations = annotations
+        self.node_selector = node_selector
+        self.service_account_name = service_account_name
+        self.pod_template_file = without_models(pod_template_file)
+        self.pod_template_dict = without_models(pod_template_dict)
+
+    def _read_into(self, group: Group) -> None:
+        from airflow_provider_kueue.pods.arguments import read_pod
+
+        read_pod(group, {name: getattr(self, name) for name in self._pod_fields})
+
+
+class KueuePodGroupOperator(_PodsOperator):
+    """Runs a group of pods that Kueue admits whole: fixed, or a driver and the workers it makes.
+
+    Give either `roles` or `manifests`. All arguments are templated.
+
+    :param roles: `PodRole`s, or dicts of their fields.
+    :param manifests: Pod manifests as KEP-976 writes them: a file in the DAG folder, YAML or JSON
+        text, a dict, a `V1Pod`, or a list of these.
+    :param lead: The role, or the name of the manifest, whose exit ends the group. Without one,
+        every pod must succeed.
+    :param replacements: How many failed pods of each role are replaced within the reservation
+        before the group fails. It doesn't apply to the `lead`.
+    """
+
+    _pod_fields = ("roles", "manifests", "lead", "replacements")
+    template_fields: Sequence[str] = (*RunOperator.template_fields, *_pod_fields)
+    template_fields_renderers: ClassVar[dict[str, str]] = {"roles": "json", "manifests": "yaml"}
+
+    def __init__(
+        self,
+        *,
+        roles: Sequence[PodRole | Mapping[str, Any]] | None = None,
+        manifests: Any = None,
+        lead: str | None = None,
+        replacements: int | str = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.roles = without_models(roles)
+        self.manifests = without_models(manifests)
+        self.lead = lead
+        self.replacements = replacements
+
+    def _read_into(self, group: Group) -> None:
+        from airflow_provider_kueue.pods.arguments import read_group
+
+        read_group(group, **{name: getattr(self, name) for name in self._pod_fields})

@@ -1,0 +1,1 @@
+"""Plain pods, pod groups and drivers that generate workers (KEP-976), translated to roles."""

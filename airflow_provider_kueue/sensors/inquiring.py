@@ -1,0 +1,96 @@
+"""The Workload sensor's work: from its arguments to an inquiry, and on to a verdict."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from airflow_provider_kueue.compat import AirflowSensorTimeout
+from airflow_provider_kueue.errors import SpecError
+from airflow_provider_kueue.exceptions import KueueInfrastructureError, KueueSpecError
+from airflow_provider_kueue.hooks.blocking import ClusterCall
+from airflow_provider_kueue.hooks.connection import read_connection
+from airflow_provider_kueue.kube.failures import ClusterError
+from airflow_provider_kueue.kube.names import is_dns_label, is_dns_subdomain
+from airflow_provider_kueue.lifecycle.stored import check_format
+from airflow_provider_kueue.operators.tracker import FinalApplicationError, FinalInfrastructureError
+from airflow_provider_kueue.triggers.inquiry import Inquiry, Standing
+from airflow_provider_kueue.triggers.workload import KueueWorkloadTrigger
+
+if TYPE_CHECKING:
+    from airflow_provider_kueue.sensors.workload import KueueWorkloadSensor
+
+# The trigger keeps the deadline itself, so that a timeout can say where the Workload stood.
+_TRIGGER_GRACE = 15
+
+
+def inquire(sensor: "KueueWorkloadSensor") -> dict[str, Any] | None:
+    """The result, or None to be rescheduled. A worker that is held anyway watches as well."""
+    looks_once = sensor.reschedule and not sensor.deferrable
+    with _task_errors():
+        connection = read_connection(sensor.kubernetes_conn_id)
+        inquiry = Inquiry(
+            kubernetes_conn_id=sensor.kubernetes_conn_id,
+            namespace=_namespace(sensor.namespace or connection.default_namespace()),
+            workload=_subject(sensor.workload),
+            until=sensor.until,
+            deadline=0 if looks_once else time.time() + sensor.timeout,
+        )
+        if sensor.deferrable:
+            sensor.defer(
+                trigger=KueueWorkloadTrigger(**inquiry.model_dump()),
+                method_name="execute_complete",
+                timeout=timedelta(seconds=sensor.timeout + _TRIGGER_GRACE),
+            )
+        call = ClusterCall(
+            connection.config, lambda cluster: inquiry.carry_out(cluster, sensor.log)
+        )
+        standing = call.result()
+    if looks_once and not inquiry.is_settled_by(standing):
+        return None
+    return _conclude(sensor, standing)
+
+
+def conclude_from(sensor: "KueueWorkloadSensor", event: dict[str, Any]) -> dict[str, Any]:
+    with _task_errors():
+        check_format(event, "the trigger's event")
+        if "error" in event:
+            raise ClusterError(event["error"])
+    return _conclude(sensor, Standing(**event))
+
+
+def _conclude(sensor: "KueueWorkloadSensor", standing: Standing) -> dict[str, Any]:
+    if standing.state == "failed":
+        raise FinalApplicationError(f"{standing} ({standing.reason})")
+    if standing.state == "deleted":
+        raise FinalInfrastructureError(f"{standing} before it had finished")
+    if standing.state not in (sensor.until, "succeeded"):
+        raise AirflowSensorTimeout(f"Not {sensor.until} within the sensor's timeout. {standing}")
+    return standing.model_dump()
+
+
+def _namespace(namespace: object) -> str:
+    if not is_dns_label(str(namespace)):
+        raise SpecError(f"namespace: {namespace!r} is not a namespace's name, such as spark-jobs")
+    return str(namespace)
+
+
+def _subject(workload: object) -> str:
+    kind, slash, name = str(workload).rpartition("/")
+    if workload is None or not is_dns_subdomain(name) or (slash and not kind.isalnum()):
+        raise SpecError(
+            f"workload: {str(workload)[:100]!r} is neither a Workload's name nor an owner such as "
+            "Job/nightly. For an operator's run, pass `operator.output['workload']`"
+        )
+    return str(workload)
+
+
+@contextmanager
+def _task_errors() -> Iterator[None]:
+    try:
+        yield
+    except SpecError as error:
+        raise KueueSpecError(str(error)) from None
+    except ClusterError as error:
+        raise KueueInfrastructureError(str(error)) from None
