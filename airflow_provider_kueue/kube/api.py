@@ -7,7 +7,6 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 import aiohttp
 
-from airflow_provider_kueue import __version__
 from airflow_provider_kueue.kube.credentials import ClusterConfig, Credentials, keyring_for
 from airflow_provider_kueue.kube.failures import (
     ClusterError,
@@ -16,6 +15,7 @@ from airflow_provider_kueue.kube.failures import (
     failure,
 )
 from airflow_provider_kueue.kube.objects import Json, Request
+from airflow_provider_kueue.version import __version__
 
 Reconfigure = Callable[[], Awaitable[ClusterConfig]]
 
@@ -94,6 +94,25 @@ class Api:
     async def _open(
         self, request: Request, limits: aiohttp.ClientTimeout
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """An API server that is starting refuses what it will soon allow, as its RBAC and admission
+        caches are still empty. So a 403 is believed only if a server that is ready repeats it."""
+        for believed in (False, True):
+            async with self._exchange(request, limits) as response:
+                if response.status < 400:
+                    yield response
+                    return
+                retry_after = response.headers.get("Retry-After")
+                error = failure(response.status, await response.read(), retry_after)
+            if response.status != 403 or believed:
+                raise error
+            async with self._exchange(Request("GET", "/readyz"), _REQUEST_TIMEOUT) as readiness:
+                if readiness.status != 200:
+                    raise UnavailableError(f"the API server is not ready, and says: {error}")
+
+    @asynccontextmanager
+    async def _exchange(
+        self, request: Request, limits: aiohttp.ClientTimeout
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         credentials = await self.credentials()
         patching = request.method == "PATCH"
         headers = {"Content-Type": f"application/{'merge-patch+' if patching else ''}json"}
@@ -114,9 +133,6 @@ class Api:
                 if response.status == 401:
                     self._keyring.refused(credentials)
                     self._refused = credentials
-                if response.status >= 400:
-                    retry_after = response.headers.get("Retry-After")
-                    raise failure(response.status, await response.read(), retry_after)
                 yield response
         except aiohttp.ClientConnectorCertificateError as error:
             raise ClusterError(
