@@ -44,7 +44,7 @@ async def _sweep(config: ClusterConfig, namespaces: list[str], ages: Ages, dry_r
     async with Cluster.connect(config) as cluster:
         for namespace in namespaces:
             chores = await sweep(cluster, namespace, ages, dry_run=dry_run)
-            for line in chores or ["nothing to sweep"]:
+            for line in list(map(str, chores)) or ["nothing to sweep"]:
                 print(f"{namespace}: {line}{' (dry run)' if dry_run else ''}")
 
 

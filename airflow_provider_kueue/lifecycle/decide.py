@@ -49,6 +49,12 @@ def decide(view: View, now: float) -> Decision:
         return Decision([unanswered.question])
 
 
+def due_verdict(view: View, now: float) -> WriteRecord | None:
+    """The write that would give the run its verdict, if it has ended and no runner has said so."""
+    writes = (action for action in decide(view, now).actions if isinstance(action, WriteRecord))
+    return next((write for write in writes if write.record.verdict), None)
+
+
 def _decide(draft: Draft) -> Decision:
     if verdict := draft.record.verdict:
         actions = list(enacting.wind_up(draft, verdict))

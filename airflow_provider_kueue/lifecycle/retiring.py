@@ -35,12 +35,12 @@ async def cancel(cluster: Cluster, ref: RunRef, why: str) -> Report:
 async def retire(cluster: Cluster, ref: RunRef, why: str, patience: float | None = None) -> None:
     """Cancel the run and remove it.
 
-    If the pods take longer than `patience` to stop, Kubernetes is left to finish the job.
+    If that takes longer than `patience`, or can't be done, Kubernetes is left to finish the job.
     """
     try:
         async with asyncio.timeout(patience):
             ref = (await cancel(cluster, ref, why)).ref
-    except TimeoutError:
+    except (TimeoutError, ClusterError):
         await remove(cluster, ref, pods_first=True)
     else:
         await remove(cluster, ref)

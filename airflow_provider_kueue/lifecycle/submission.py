@@ -6,6 +6,7 @@ the pods' owner; until then no runner starts them.
 """
 
 import asyncio
+import time
 from collections.abc import Awaitable, Iterable
 from typing import TypeVar
 
@@ -21,13 +22,15 @@ from airflow_provider_kueue.kube.failures import (
 from airflow_provider_kueue.kube.objects import PODS, Json, Request, resource_of
 from airflow_provider_kueue.kueue import marks, pod_sets
 from airflow_provider_kueue.kueue.roles import RunSpec
-from airflow_provider_kueue.lifecycle import manifests, preflight, retiring
+from airflow_provider_kueue.lifecycle import lookups, manifests, preflight, retiring
 from airflow_provider_kueue.lifecycle.cluster import Cluster
+from airflow_provider_kueue.lifecycle.decide import due_verdict
 from airflow_provider_kueue.lifecycle.narrator import Log
 from airflow_provider_kueue.lifecycle.plan import Origin, Plan
 from airflow_provider_kueue.lifecycle.policy import Policy
 from airflow_provider_kueue.lifecycle.record import Record
 from airflow_provider_kueue.lifecycle.runs import RunRef, RunWorkload
+from airflow_provider_kueue.lifecycle.view import View
 from airflow_provider_kueue.lifecycle.wording import request_of
 
 T = TypeVar("T")
@@ -73,7 +76,11 @@ async def _take_over(
     half_made = {pod.run for pod in pods if not pod.owners}
     heir = None
     for workload in workloads:
-        if not heir and workload.name not in half_made and _can_go_on(workload, origin, plan):
+        if (
+            not heir
+            and workload.name not in half_made
+            and await _can_go_on(cluster, workload, origin, plan)
+        ):
             heir = workload
         elif not _is_kept(workload, origin):
             log.info("Retiring Workload %s, which an earlier try left", workload.name)
@@ -83,11 +90,16 @@ async def _take_over(
     return heir
 
 
-def _can_go_on(workload: RunWorkload, origin: Origin, plan: Plan) -> bool:
-    earlier, verdict = workload.plan, workload.record.verdict
-    healthy = not workload.deleting and (verdict is None or verdict.succeeded)
+async def _can_go_on(cluster: Cluster, workload: RunWorkload, origin: Origin, plan: Plan) -> bool:
+    earlier = workload.plan
     retried = earlier.origin is not None and origin.is_retry_of(earlier.origin)
-    return healthy and retried and earlier.fingerprint == plan.fingerprint
+    if not retried or earlier.fingerprint != plan.fingerprint or workload.deleting:
+        return False
+    view = View(workload.ref)
+    view.see_workload(workload)
+    await persistently(lambda: lookups.reread(cluster, view), _PATIENCE)
+    verdict = (due_verdict(view, time.time()) or view.workload or workload).record.verdict
+    return not view.workload_gone and (verdict is None or verdict.succeeded)
 
 
 def _is_kept(workload: RunWorkload, origin: Origin) -> bool:

@@ -16,7 +16,7 @@ from airflow_provider_kueue.kueue import marks
 from airflow_provider_kueue.lifecycle import retiring
 from airflow_provider_kueue.lifecycle.actions import DeletePod, Write, WriteRecord
 from airflow_provider_kueue.lifecycle.cluster import Cluster
-from airflow_provider_kueue.lifecycle.decide import decide
+from airflow_provider_kueue.lifecycle.decide import due_verdict
 from airflow_provider_kueue.lifecycle.record import Verdict
 from airflow_provider_kueue.lifecycle.runs import RunWorkload
 from airflow_provider_kueue.lifecycle.stored import UnreadableError
@@ -97,9 +97,8 @@ def _chore_for(view: View, root: RunWorkload, ages: Ages, now: float) -> Chore |
         return Chore("remove", root, f"it finished {duration(age)} ago") if due else None
     if record.verdict:
         return Chore("finish", root, f"it has ended ({record.verdict.reason})")
-    for action in decide(view, now).actions:
-        if isinstance(action, WriteRecord) and action.record.verdict:
-            return Chore("finish", root, f"it has ended ({action.record.verdict.reason})", action)
+    if (write := due_verdict(view, now)) and write.record.verdict:
+        return Chore("finish", root, f"it has ended ({write.record.verdict.reason})", write)
     idle = now - root.admitted.since if root.admitted and not record.admission else -1
     if idle < ages.abandoned.total_seconds():
         return None

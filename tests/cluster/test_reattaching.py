@@ -1,0 +1,77 @@
+"""What a new try of a task does with the run that an earlier try left."""
+
+import pytest
+
+from airflow_provider_kueue.lifecycle.plan import Origin
+from tests.support.puppets import driver, make_exit, wait_until_running
+from tests.support.waiting import wait_for
+
+FIRST = Origin(dag_id="etl", task_id="rollup", run_id="monday", try_number=1, max_tries=2)
+RETRY = FIRST.model_copy(update={"try_number": 2})
+AFTER_A_CLEAR = RETRY.model_copy(update={"max_tries": 3})
+
+
+@pytest.fixture
+def left_running(tenant, submit, shape):
+    run = submit(driver(shape()), origin=FIRST)
+    wait_until_running(tenant, run.driver)
+    run.crash()
+    return run
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_retry_reattaches_to_a_healthy_run(tenant, submit, shape, left_running, has_ended):
+    if has_ended:
+        make_exit(tenant, left_running.driver, 0)
+        left_running.drive().reports()
+
+    retry = submit(driver(shape()), origin=RETRY)
+    if not has_ended:
+        make_exit(tenant, retry.driver, 0)
+
+    assert retry.ref == left_running.ref
+    assert retry.finish().result["outcome"] == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("origin", "cpu", "exit_code"),
+    [(AFTER_A_CLEAR, "1", None), (RETRY, "2", None), (RETRY, "1", 1)],
+    ids=["the task was cleared", "the job has changed", "the run has failed"],
+)
+def test_otherwise_the_old_run_stops_before_the_new_one_exists(
+    tenant, submit, shape, left_running, origin, cpu, exit_code
+):
+    if exit_code:
+        make_exit(tenant, left_running.driver, exit_code)
+        wait_for(lambda: tenant.get("Pod", left_running.driver)["status"]["phase"] == "Failed")
+
+    fresh = submit(driver(shape(cpu=cpu)), origin=origin)
+    wait_until_running(tenant, fresh.driver)
+
+    assert [each["metadata"]["name"] for each in tenant.list("Workload")] == [fresh.name]
+    assert fresh.name != left_running.name
+    assert tenant.auditor.peak("cpu") == int(cpu)
+
+
+def test_a_run_that_is_made_again_under_the_same_name_starts_afresh(tenant, submit, shape):
+    """As when a DAG run is deleted and triggered again."""
+    config = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "same-conf"}}
+    old = submit(driver(shape()), name="same", origin=FIRST, attachments=(config,))
+    wait_until_running(tenant, old.driver)
+
+    new = submit(driver(shape("true")), name="same", origin=FIRST, attachments=(config,))
+
+    assert not old.reports()[0].verdict.succeeded
+    assert (
+        tenant.get("ConfigMap", "same-conf")["metadata"]["ownerReferences"][0]["uid"] == new.ref.uid
+    )
+    assert new.finish().result["outcome"] == "succeeded"
+
+
+def test_a_failed_run_that_is_kept_for_debugging_survives_the_retry(tenant, submit, shape):
+    failed = submit(driver(shape("exit 1")), origin=FIRST, keep_pods="on_failure")
+    failed.reports()
+
+    submit(driver(shape("exit 1")), origin=RETRY, keep_pods="on_failure").reports()
+
+    assert len(tenant.pods()) == 2
