@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from sandbox import control_plane
+from sandbox import control_plane, credentials
 from sandbox.api import Api
 from sandbox.errors import SandboxError
 from sandbox.images import Images
@@ -45,6 +45,10 @@ class Sandbox:
             if f"{release}.".startswith(f"{version}."):
                 return home
         raise SandboxError(f"the sandbox has Spark {' and '.join(homes)}, not {version}")
+
+    def client_certificate(self, user: str) -> tuple[bytes, bytes]:
+        """Return a certificate for the user, and its key."""
+        return credentials.client_certificate(self._state, user)
 
     def enter(self) -> list[str]:
         """Return the prefix that runs a command on the pods' network, with `inside_kubeconfig`."""

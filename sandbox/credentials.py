@@ -3,6 +3,7 @@
 import base64
 import ipaddress
 import secrets
+import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -55,6 +56,16 @@ def ca_bundle(state: State) -> str:
 
 def admin_token(state: State) -> str:
     return (state.config / "tokens.csv").read_text().split(",")[0]
+
+
+def client_certificate(state: State, user: str) -> tuple[bytes, bytes]:
+    """Return a certificate that the API server takes for the user, and its key."""
+    issuer = x509.load_pem_x509_certificate((state.config / "ca.crt").read_bytes()).subject
+    signer = serialization.load_pem_private_key((state.config / "ca.key").read_bytes(), None)
+    assert isinstance(signer, ec.EllipticCurvePrivateKey)
+    with tempfile.TemporaryDirectory() as folder:
+        _issue(Path(folder), user, (issuer, signer))
+        return Path(folder, f"{user}.crt").read_bytes(), Path(folder, f"{user}.key").read_bytes()
 
 
 def _new_key(path: Path) -> ec.EllipticCurvePrivateKey:

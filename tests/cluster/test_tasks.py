@@ -1,6 +1,7 @@
 """The operator and the sensor against the cluster, without a scheduler."""
 
 import pytest
+from airflow.sdk import DAG
 
 from airflow_provider_kueue import (
     KueueApplicationError,
@@ -83,6 +84,24 @@ def test_a_failed_driver_fails_the_task(tenant, shape, pod, account, last_line, 
     assert isinstance(failure.value, AirflowFailException) == through_sensor
     assert task.xcoms["return_value"]["outcome"] == "failed"
     tenant.wait_until_clean()
+
+
+def test_awkward_ids_give_valid_and_distinct_runs(tenant, shape):
+    def submitted(dag_id, run_id):
+        task_id = "Groupe.Tâche_" + "x" * 200
+        roles = [driver(shape())]
+        task = PuppetOperator(
+            task_id=task_id, dag=DAG(dag_id), queue_name="main", roles=roles, wait_until="submitted"
+        )
+        return TaskRun(task, run_id=run_id).run()["workload"]
+
+    names = {
+        submitted(dag_id, run_id)
+        for dag_id in ("日次.ETL" + "_" * 200, "日次.etl" + "_" * 200)
+        for run_id in ("manual__2027-01-15T00:00:00+00:00", "a,b=c d/é")
+    }
+
+    assert len(names) == len(tenant.list("Workload")) == 4
 
 
 def test_a_bad_spec_is_its_own_kind_of_failure(tenant, shape):

@@ -30,12 +30,16 @@ KINDS = {
     "group": (DRIVER, replace(DRIVER, name="member", lead=False, count=2, replacements=2)),
 }
 POLICY = Policy(timeouts=Timeouts(startup=None, worker_startup=None), max_reruns=1000)
-SEEDS = 60
-STEPS = 700
+SEEDS = 40
+STEPS = 1200
 
 
 def role_of(pod):
     return pod["metadata"]["labels"][marks.ROLE]
+
+
+def grown_pod(workload):
+    return workload["metadata"]["labels"].get(marks.GROWTH_FOR)
 
 
 def phase_of(pod):
@@ -60,12 +64,13 @@ class Game:
                 self.act: 40,
                 self.hear_pods: 8,
                 self.hear_workloads: 8,
-                self.crash: 0.3,
-                self.admit: 3,
-                self.evict: 0.4,
-                self.toggle_active: 0.15,
-                self.run_kubelet: 8,
-                self.spawn: 3,
+                self.crash: 0.2,
+                self.admit: 5,
+                self.evict: 0.15,
+                self.evict_growth: 1,
+                self.toggle_active: 0.05,
+                self.run_kubelet: 12,
+                self.spawn: 5,
                 self.end_a_pod: 0.8,
                 self.delete_a_pod: 0.5,
             }.items()
@@ -76,6 +81,8 @@ class Game:
             self.world.now += 0.02
             self.random.choices(list(self.moves), list(self.moves.values()))[0]()
             self.check_quota()
+            if all(runner.decision and runner.decision.over for runner in self.runners):
+                return
 
     def pick(self, objects, suits):
         return self.random.choice([name for name, each in objects.items() if suits(each)] or [None])
@@ -106,9 +113,19 @@ class Game:
             world.admit(name)
 
     def evict(self):
-        admitted = lambda each: holds(each, "Admitted") and not holds(each, "Evicted")  # noqa: E731
-        if name := self.pick(self.world.workloads, admitted):
-            self.evictions += name == "run"
+        if holds(root := self.world.workloads["run"], "Admitted") and not holds(root, "Evicted"):
+            self.evictions += 1
+            self.world.set_conditions("run", Evicted="Preempted")
+
+    def evict_growth(self):
+        pods = self.world.pods.values()
+        running = {
+            pod["metadata"]["uid"] for pod in pods if self.random.random() < 0.2 or is_live(pod)
+        }
+        if name := self.pick(
+            self.world.workloads,
+            lambda each: grown_pod(each) in running and holds(each, "Admitted"),
+        ):
             self.world.set_conditions(name, Evicted="Preempted")
 
     def toggle_active(self):

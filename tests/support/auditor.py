@@ -15,6 +15,7 @@ from tests.support.admin import holds, path_of
 from tests.support.waiting import wait_for
 
 RUN = "airflow-kueue/run"
+ROLE = "kueue.x-k8s.io/pod-group-role"
 KINDS = ("Pod", "Workload")
 
 
@@ -83,10 +84,20 @@ class Auditor:
         )
         return max(totals, default=0)
 
+    def runs_with_two_drivers(self):
+        def drivers(objects):
+            return sum(pod["metadata"]["labels"][ROLE] == "driver" for pod in _live_pods(objects))
+
+        return {
+            name
+            for at, name, runs in self._replay()
+            if not self._in_gap(at) and drivers(runs[name]) > 1
+        }
+
     def violations(self):
         found = []
         for at, name, runs in self._replay():
-            if name in self.excused or any(start <= at <= end for start, end in self._gaps):
+            if name in self.excused or self._in_gap(at):
                 continue
             pods = [
                 pod for pod in _live_pods(runs[name]) if pod["metadata"]["name"] not in self.excused
@@ -98,6 +109,9 @@ class Auditor:
                 names = [pod["metadata"]["name"] for pod in pods]
                 found.append(f"at {at}, {names} request {dict(used)}; admitted: {dict(admitted)}")
         return found
+
+    def _in_gap(self, at):
+        return any(start <= at <= end for start, end in self._gaps)
 
     def _replay(self):
         self._catch_up()

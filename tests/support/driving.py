@@ -22,7 +22,7 @@ class Story(logging.Logger):
         self.lines = []
 
     def isEnabledFor(self, level):  # noqa: N802
-        return level >= logging.INFO
+        return level >= logging.INFO and not self.disabled
 
     def handle(self, record):
         self.lines.append(f"{record.levelname} {record.getMessage()}")

@@ -49,9 +49,15 @@ def run_spec(namespace, *roles, name=None, queue_name="main", **fields):
 
 
 def spawn(tenant, run, name, shape=None):
-    """Create a gated worker, owned by the run's running driver as Spark's executors are."""
-    owner = wait_for(lambda: next(filter(is_running, tenant.pods("driver", run)), None))["metadata"]
-    pod = marks.marked(shape or template(tenant.images.tiny), run, "worker")
+    """Create a gated worker once the run's driver is running."""
+    driver = wait_for(lambda: next(filter(is_running, tenant.pods("driver", run)), None))
+    return spawn_under(tenant, driver, name, shape)
+
+
+def spawn_under(tenant, driver, name, shape=None):
+    """The driver pod owns the worker, as it owns Spark's executors."""
+    owner = driver["metadata"]
+    pod = marks.marked(shape or template(tenant.images.tiny), owner["labels"][marks.RUN], "worker")
     pod["metadata"]["ownerReferences"] = [
         {
             "apiVersion": "v1",

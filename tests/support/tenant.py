@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from tests.support.admin import API_VERSIONS, CLUSTER_WIDE, holds, path_of
-from tests.support.auditor import RUN, Auditor
+from tests.support.auditor import ROLE, RUN, Auditor
 from tests.support.waiting import wait_for
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -136,7 +136,7 @@ class Tenant:
 
     def pods(self, role=None, run=None):
         selectors = [f"{RUN}={run}" if run else RUN]
-        selectors += [f"kueue.x-k8s.io/pod-group-role={role}"] if role else []
+        selectors += [f"{ROLE}={role}"] if role else []
         return self.list("Pod", ",".join(selectors))
 
     def leftovers(self):

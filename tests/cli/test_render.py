@@ -1,0 +1,54 @@
+import json
+
+import pytest
+import yaml
+
+from airflow_provider_kueue.cli.main import main
+
+JOB = [
+    "--",
+    "--conf",
+    "spark.kubernetes.container.image=spark",
+    "--num-executors",
+    "3",
+    "local:///app.py",
+]
+
+
+@pytest.mark.parametrize(("output", "parse"), [("yaml", yaml.safe_load), ("json", json.loads)])
+def test_render_prints_a_gated_driver_and_a_workload_for_the_whole_job(capsys, output, parse):
+    assert main(["render", "--queue", "main", "--namespace", "jobs", "-o", output, *JOB]) == 0
+
+    listed = parse(capsys.readouterr().out)
+    objects = {item["kind"]: item for item in listed["items"]}
+    assert listed["kind"] == "List"
+    assert {item["metadata"]["namespace"] for item in listed["items"]} == {"jobs"}
+    assert {"name": "airflow-kueue/admission"} in objects["Pod"]["spec"]["schedulingGates"]
+    workload = objects["Workload"]["spec"]
+    assert workload["queueName"] == "main"
+    assert [(each["name"], each["count"]) for each in workload["podSets"]] == [
+        ("driver", 1),
+        ("executor", 3),
+    ]
+
+
+def test_bad_input_exits_2_with_the_cause_on_standard_error(capsys):
+    assert main(["render", "--queue", "Not A Queue", *JOB]) == 2
+
+    printed = capsys.readouterr()
+    assert printed.out == ""
+    assert "'Not A Queue' is not a" in printed.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        (["sweep", "--finished-for", "soon"], "not an age"),
+        (["controller", "-n", "a/b"], "not a namespace"),
+    ],
+)
+def test_a_bad_flag_is_refused_before_any_cluster_is_touched(capsys, arguments, complaint):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+
+    assert complaint in capsys.readouterr().err

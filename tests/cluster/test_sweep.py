@@ -1,0 +1,70 @@
+"""`airflow-kueue sweep`, and the same as a task."""
+
+from datetime import timedelta
+
+from airflow_provider_kueue import KueueSweepOperator
+from airflow_provider_kueue.kueue import marks
+from tests.support.admin import holds
+from tests.support.commands import Command
+from tests.support.puppets import driver, make_exit, wait_until_running
+from tests.support.tasks import TaskRun
+from tests.support.tenant import is_running
+from tests.support.waiting import wait_for
+
+AT_ONCE = ("--finished-for", "0s", "--abandoned-for", "0s")
+
+
+def sweep(tenant, *arguments):
+    with Command("sweep", tenant.kubeconfig, *arguments) as command:
+        code, output = command.finish()
+    assert code == 0
+    return sorted(line.split(": ")[1] for line in output.splitlines())
+
+
+def names(tenant, kind):
+    return {each["metadata"]["name"] for each in tenant.list(kind)}
+
+
+def test_sweep_takes_only_what_is_ours_and_over(tenant, submit, shape):
+    submit(driver(shape("true")), name="finished").reports()
+    untended, live = (submit(driver(shape()), name=name) for name in ("untended", "live"))
+    wait_until_running(tenant, untended.driver, live.driver)
+    for run in (untended, live):
+        run.crash()
+    make_exit(tenant, untended.driver, 0)
+    wait_for(lambda: not is_running(tenant.get("Pod", untended.driver)))
+    submit(driver(shape()), name="abandoned", drive=False).wait_until("Admitted")
+    tenant.create_queue("closed", cpu=0)
+    submit(driver(shape()), name="queued", queue_name="closed", drive=False)
+    tenant.create("Pod", "orphan", **marks.marked(shape(), "gone", "driver"))
+    tenant.create("Pod", "foreign", **shape("true"))
+    pod_sets = [{"name": "main", "count": 1, "template": shape()}]
+    lookalike = {"labels": {marks.RUN: "foreign"}}
+    tenant.create(
+        "Workload", "foreign", metadata=lookalike, spec={"queueName": "closed", "podSets": pod_sets}
+    )
+    before = names(tenant, "Pod"), names(tenant, "Workload")
+
+    expected = [
+        "finish Workload abandoned",
+        "finish Workload untended",
+        "remove Workload finished",
+        "remove pod orphan",
+    ]
+    assert sweep(tenant, "--dry-run") == ["finish Workload untended"]
+    assert sweep(tenant, "--dry-run", *AT_ONCE) == expected
+    assert (names(tenant, "Pod"), names(tenant, "Workload")) == before
+    assert not holds(untended.workload, "Finished")
+
+    assert sweep(tenant, *AT_ONCE) == expected
+    assert holds(untended.workload, "Finished")
+    assert untended.drive().reports()[0].result["outcome"] == "succeeded"
+
+    lines = TaskRun(KueueSweepOperator(task_id="sweep", finished_for=timedelta(0))).run()
+    assert sorted(line.split(":")[0] for line in lines) == [
+        "remove Workload abandoned",
+        "remove Workload untended",
+    ]
+    wait_for(lambda: names(tenant, "Pod") == {"live-driver", "queued-driver", "foreign"})
+    assert names(tenant, "Workload") == {"live", "queued", "foreign"}
+    assert is_running(tenant.get("Pod", live.driver))
