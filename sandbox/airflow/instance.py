@@ -1,0 +1,161 @@
+"""Starting and stopping the private Airflow."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from sandbox.airflow import settings
+from sandbox.airflow.client import Client
+from sandbox.airflow.database import Database
+from sandbox.airflow.processes import Component
+from sandbox.errors import SandboxError
+from sandbox.waiting import wait_for
+
+# Airflow's log servers can only listen on every address, and the API server shares their disk.
+_ARGUMENTS = {
+    "api-server": [],
+    "dag-processor": [],
+    "scheduler": ["--skip-serve-logs"],
+    "triggerer": ["--skip-serve-logs"],
+}
+
+
+class Airflow:
+    """Airflow on SQLite and loopback, running for as long as it is entered as a context manager.
+
+    Its components are `api-server`, `dag-processor`, `scheduler` (whose children run the tasks)
+    and `triggerer`. To add another of a kind, start it under a name such as `triggerer:2`.
+
+    :param home: An empty or missing folder, to be AIRFLOW_HOME.
+    :param dags: DAG files, or folders of them.
+    :param python: The interpreter of the environment that Airflow is installed in.
+    :param config: Options by `section.option`.
+    :param env: Further environment variables. None but PATH is inherited.
+    """
+
+    def __init__(
+        self,
+        home: Path,
+        *dags: Path,
+        python: Path = Path(sys.executable),
+        config: settings.Config | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self.home = home.resolve()
+        self.components: dict[str, Component] = {}
+        self._database = Database(self.home / "airflow.db")
+        python = python.absolute()
+        self._program = [str(python), "-m", "airflow"]
+        # Bound but never listening: the API server's calls to a log server are refused at once.
+        self._log_socket = _bound_socket()
+        with _bound_socket() as api_socket:
+            ports = api_socket.getsockname()[1], self._log_socket.getsockname()[1]
+        defaults = settings.defaults(self._database.url, [path.resolve() for path in dags], *ports)
+        options = {**defaults, **(config or {})}
+        self._env = settings.environment(self.home, python, options) | dict(env or {})
+        self.url = str(options["api.base_url"])
+        self.api = Client(self.url, self.check)
+
+    def __enter__(self) -> Self:
+        try:
+            self._install()
+            for name in _ARGUMENTS:
+                self._launch(name)
+            self._wait_for_api()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Kill everything. Nothing in a throwaway Airflow is worth a graceful shutdown."""
+        for name in reversed(list(self.components)):
+            self.kill(name)
+        self.api.close()
+        self._log_socket.close()
+
+    def start(self, name: str) -> None:
+        """Only the API server is waited for; the others find their work in the database."""
+        self._launch(name)
+        if name == "api-server":
+            self._wait_for_api()
+
+    def stop(self, name: str) -> None:
+        """Shut a component down gracefully, and return once all its processes have gone."""
+        self.components[name].stop()
+        del self.components[name]
+
+    def kill(self, name: str) -> None:
+        self.components[name].kill()
+        del self.components[name]
+
+    @contextmanager
+    def frozen(self, name: str) -> Iterator[None]:
+        """Suspend a component's first process: its heartbeat stops, while its children work on."""
+        component = self.components[name]
+        try:
+            # Stopped halfway through a write, it would lock all the others out.
+            with self._database.write_lock():
+                os.kill(component.pid, signal.SIGSTOP)
+            yield
+        finally:
+            os.kill(component.pid, signal.SIGCONT)
+
+    def check(self) -> None:
+        """Raise if a component has exited without being told to."""
+        for name, component in self.components.items():
+            if not component.running:
+                tail = component.log.read_text(errors="replace")[-3000:]
+                raise SandboxError(f"Airflow's {name} has exited. Its log ends:\n{tail}")
+
+    def cli(self, *arguments: str) -> str:
+        """Run an `airflow` command, and return its output."""
+        done = subprocess.run(
+            [*self._program, *arguments],
+            env=self._env,
+            cwd=self.home,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if done.returncode != 0:
+            output = (done.stdout + done.stderr)[-4000:]
+            raise SandboxError(f"`airflow {' '.join(arguments)}` failed:\n{output}")
+        return done.stdout
+
+    def _install(self) -> None:
+        for folder in ("config", "component-logs"):
+            (self.home / folder).mkdir(parents=True, exist_ok=True)
+        module = self.home / "config" / f"{settings.HOSTNAME_MODULE}.py"
+        module.write_text(f"def hostname():\n    return {settings.LOOPBACK!r}\n")
+        self.cli("db", "migrate")
+        self._database.adapt()
+
+    def _launch(self, name: str) -> None:
+        kind = name.partition(":")[0]
+        if kind not in _ARGUMENTS:
+            raise SandboxError(f"Airflow has {', '.join(_ARGUMENTS)}, but no {kind}")
+        if name in self.components:
+            raise SandboxError(f"Airflow's {name} is running already")
+        command = [*self._program, kind, *_ARGUMENTS[kind]]
+        log = self.home / "component-logs" / f"{name}.log"
+        self.components[name] = Component(command, self._env, log)
+
+    def _wait_for_api(self) -> None:
+        wait_for("Airflow's API server", self.api.log_in, timeout=300)
+
+
+def _bound_socket() -> socket.socket:
+    bound = socket.socket()
+    bound.bind((settings.LOOPBACK, 0))
+    return bound

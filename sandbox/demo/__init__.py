@@ -1,0 +1,1 @@
+"""`make demo`: three Spark jobs from a real Airflow, on quota for one."""
