@@ -18,9 +18,10 @@ from airflow_provider_kueue.lifecycle.narrator import Log
 from airflow_provider_kueue.lifecycle.stored import FORMAT, check_format
 from airflow_provider_kueue.triggers.order import Order
 
-# Airflow gives on_kill 30 seconds.
+# After this Kubernetes is left to finish, so that a stopping triggerer is not held up.
 _KILL_PATIENCE = 20
 _ENDED_OR_CLEARED = (None, "failed", "success", "skipped", "upstream_failed", "removed")
+_STILL_WANTED = ("deferred", "up_for_retry")
 
 
 class Task(Protocol):
@@ -47,11 +48,11 @@ async def release_if_killed(arguments: dict[str, Any], task: Task, log: Log) -> 
     order = Order(**arguments)
     state = await sync_to_async(_state_of)(task)
     if state in _ENDED_OR_CLEARED:
-        log.warning("The task was %s. Releasing Workload %s", state or "cleared", order.workload)
+        why = f"The task was {f'marked {state}' if state else 'cleared'}"
+        log.warning("%s. Releasing Workload %s", why, order.workload)
         async with _connect(order) as cluster:
-            why = f"The task was {f'marked {state}' if state else 'cleared'}"
             await retiring.retire(cluster, order.ref, why, _KILL_PATIENCE)
-    elif state != "deferred" and order.until == "finished":
+    elif state not in _STILL_WANTED and order.until == "finished":
         # Either a copy of this trigger has fired, and the run has its verdict, or the task was
         # cleared and is on its way to the next try. Whoever comes next removes the objects.
         async with _connect(order) as cluster:
