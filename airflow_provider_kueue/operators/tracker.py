@@ -44,7 +44,7 @@ ORDER_KEY = "kueue_run"
 _KILL_PATIENCE = 2
 _RELEASE_PATIENCE = 60
 # The trigger enforces the deadline and cleans up; Airflow's timeout is for when none is running.
-_TRIGGER_GRACE = 120
+_TRIGGER_GRACE = 15
 _TAIL_LINES = 40
 
 
@@ -57,6 +57,8 @@ class Tracker:
         self._log = task.log
         self._can_rerun_job = can_rerun_job
         self._call: ClusterCall[Any] | None = None
+        self._killed = False
+        self._released: Order | None = None
         self.connection = cache(read_connection)
         self.order: Order | None = None
         """The run that this task answers for."""
@@ -73,18 +75,15 @@ class Tracker:
         if isinstance(error, SpecError):
             raise KueueSpecError(str(error)) from None
         if isinstance(error, ClusterError):
-            self._give_up("Its task lost track of it")
+            self.give_up("Its task lost track of it")
             raise KueueInfrastructureError(str(error)) from None
         if isinstance(error, asyncio.CancelledError):
+            self.kill()  # The signal may have come before the task knew which run is its own.
             raise KueueInfrastructureError("The task was stopped, and its run released") from None
 
     def call(self, work: Callable[[Cluster], Awaitable[T]]) -> T:
-        assert self.order
-        call: ClusterCall[T] = ClusterCall(
-            self.connection(self.order.kubernetes_conn_id).config, work
-        )
-        self._call = call
-        return call.result()
+        self._stop_if_killed()
+        return self._carry_out(work)
 
     def recall_order(self) -> None:
         ti = self._ti
@@ -100,6 +99,7 @@ class Tracker:
         """Drive the run as far as the order says, here or in the triggerer."""
         self.answer_for(order)
         if deferred:
+            self._stop_if_killed()
             self._defer(order)
         return self.conclude(self.call(lambda cluster: order.carry_out(cluster, self._log)))
 
@@ -131,30 +131,38 @@ class Tracker:
             self._ti.xcom_push("return_value", result)
         raise self._failure(verdict, tail)
 
-    def trigger_failed(self, *, timed_out: bool) -> None:
-        if timed_out:
-            self.release("Its task timed out")
-        else:
-            self._give_up("Its trigger failed")
-
     def kill(self) -> None:
+        self._killed = True
         if self._call:
             self._call.cancel()
         self.release("Its task was stopped", _KILL_PATIENCE)
 
     def release(self, why: str, patience: float = _RELEASE_PATIENCE) -> None:
-        if order := self.order:
+        if (order := self.order) and order is not self._released:
+            self._released = order
             self._tidy(lambda cluster: retiring.retire(cluster, order.ref, why, patience))
 
-    def _give_up(self, why: str) -> None:
+    def give_up(self, why: str) -> None:
         """A retry reattaches to the run, so it is released only if none is coming."""
         if self._ti.try_number > self._ti.max_tries:
             self.release(why)
 
+    def _stop_if_killed(self) -> None:
+        """Airflow lets a task run on after `on_kill`, long enough to submit a job."""
+        if self._killed:
+            raise asyncio.CancelledError
+
+    def _carry_out(self, work: Callable[[Cluster], Awaitable[T]]) -> T:
+        assert self.order
+        config = self.connection(self.order.kubernetes_conn_id).config
+        call: ClusterCall[T] = ClusterCall(config, work)
+        self._call = call
+        return call.result()
+
     def _tidy(self, work: Callable[[Cluster], Awaitable[None]]) -> None:
         """A failure to clean up never changes the task's verdict."""
         try:
-            self.call(work)
+            self._carry_out(work)
         except (ClusterError, SpecError) as error:
             self._log.warning("The run's objects are left for `airflow-kueue sweep`: %s", error)
 

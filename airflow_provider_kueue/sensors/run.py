@@ -1,6 +1,7 @@
 """The sensor that takes a run over from the operator that submitted it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
@@ -42,12 +43,14 @@ class KueueSparkDriverSensor(RunTask, BaseSensorOperator):
     def execute(self, context: Context) -> Any:
         # In poke mode the worker is held anyway, and between pokes no executor would be ungated.
         self._stays_to_the_end = self.deferrable or not self.reschedule
-        try:
+        with self._releasing_if_given_up():
             return super().execute(context)
-        except (AirflowSensorTimeout, AirflowSkipException):
-            if self._tracker:
-                self._tracker.release("Its sensor gave up")
-            raise
+
+    def resume_execution(
+        self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context
+    ) -> Any:
+        with self._releasing_if_given_up():
+            return super().resume_execution(next_method, next_kwargs, context)
 
     def poke(self, context: Context) -> PokeReturnValue:
         from airflow_provider_kueue.sensors.taking_over import take_over
@@ -55,3 +58,13 @@ class KueueSparkDriverSensor(RunTask, BaseSensorOperator):
         with self._open_tracker(context) as tracker:
             result = take_over(self, tracker, to_the_end=self._stays_to_the_end)
         return PokeReturnValue(result is not None, result)
+
+    @contextmanager
+    def _releasing_if_given_up(self) -> Iterator[None]:
+        """Airflow retries neither a sensor that timed out nor one that skipped."""
+        try:
+            yield
+        except (AirflowSensorTimeout, AirflowSkipException):
+            if self._tracker:
+                self._tracker.release("Its sensor gave up")
+            raise

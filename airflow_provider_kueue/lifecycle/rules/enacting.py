@@ -15,7 +15,7 @@ from airflow_provider_kueue.lifecycle.actions import (
 )
 from airflow_provider_kueue.lifecycle.record import Admission, Seat, Verdict
 from airflow_provider_kueue.lifecycle.rules import growth, readiness, seating
-from airflow_provider_kueue.lifecycle.rules.draft import KUBELET_MARGIN, Draft, role_of
+from airflow_provider_kueue.lifecycle.rules.draft import KUBELET_MARGIN, Draft, is_held, role_of
 
 
 def drop_finalizers(pods: Iterable[Pod]) -> list[Write]:
@@ -80,7 +80,7 @@ def _run(draft: Draft, admission: Admission) -> Iterator[Write]:
             continue
         if seat.ended_at:
             yield from _stop(draft, pod, seat.ended_at, keep=False)
-        elif marks.GATE in pod.gates:
+        elif is_held(pod):
             yield _ungate(draft, pod, seat, admission)
     yield from growth.request_growth(draft)
     ready = protocol.pods_ready(
@@ -102,8 +102,9 @@ def _ungate(draft: Draft, pod: Pod, seat: Seat, admission: Admission) -> PatchPo
             metadata["annotations"][marks.granted_count(role)] = str(count)
         if plan.id_label:
             metadata["labels"][plan.id_label] = plan.application_id(draft.workload.uid, attempt)
-    if not pod.owners:
-        metadata["ownerReferences"] = [draft.workload.owner_reference()]
+    # Even one that the driver owns: a Workload deleted in the foreground waits only for its own.
+    if all(owner["uid"] != draft.workload.uid for owner in pod.owners):
+        metadata["ownerReferences"] = [*pod.owners, draft.workload.owner_reference()]
     return PatchPod(pod, patch)
 
 
