@@ -16,6 +16,8 @@ from airflow_provider_kueue.lifecycle.actions import (
 from airflow_provider_kueue.lifecycle.record import Verdict
 from airflow_provider_kueue.lifecycle.runs import RunRef, RunWorkload
 
+_OF_A_DELETED_POD = {"deletionTimestamp", "resourceVersion"}
+
 
 def parse_pod(raw: Json) -> Pod:
     return Pod.parse(raw, marks.RUN)
@@ -117,8 +119,9 @@ class View:
             self._lose(write.workload.uid)
         elif isinstance(write, WorkloadWrite):
             self._keep_workload(RunWorkload(answer))
-        elif isinstance(write, DeletePod) and "deletionTimestamp" not in answer["metadata"]:
-            self._lose(write.pod.uid)
+        elif isinstance(write, DeletePod) and not answer["metadata"].keys() >= _OF_A_DELETED_POD:
+            # When two deletions race, the loser's answer is not a state that was ever stored.
+            self.outdated = True
         else:
             self._keep_pod(parse_pod(answer))
 

@@ -1,5 +1,7 @@
 """Situations that the sandbox can't produce, or only by waiting for minutes."""
 
+import copy
+
 import pytest
 
 from airflow_provider_kueue.kueue import marks
@@ -192,3 +194,20 @@ def test_the_finalizer_of_an_older_kueue_is_taken_off():
     scene.after()
 
     assert scene.pods[DRIVER]["metadata"]["finalizers"] == ["example.com/other"]
+
+
+def test_a_deletion_that_loses_a_race_is_answered_without_a_version():
+    scene = Scene(workers(SHAPE, 1)).running()
+    scene.spawn("run", SHAPE, "gated")
+    scene.exit(DRIVER, 0)
+    send = scene.send
+
+    def losing(request):
+        answer = copy.deepcopy(send(request))
+        if request.method == "DELETE":
+            del answer["metadata"]["resourceVersion"]
+        return answer
+
+    scene.send = losing
+
+    assert scene.runner.settle().over

@@ -14,6 +14,8 @@ from airflow_provider_kueue.cli.main import main
 from tests.support.admin import path_of
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.xdist_group("spark")
+
 TEMPLATE = {
     "apiVersion": "v1",
     "kind": "Pod",

@@ -14,6 +14,8 @@ from tests.support.auditor import requests_of
 from tests.support.tasks import TaskRun
 from tests.support.tenant import is_gated
 
+pytestmark = pytest.mark.xdist_group("spark")
+
 PROBE = Path(__file__).with_name("applications") / "probe.py"
 EXAMPLES_JAR = "local:///opt/spark/examples/jars/sandbox-examples.jar"
 AWKWARD = '$(SPARK_LOCAL_DIRS) $$ \\n\n"it\'s" Zürich 🙂 a=b:c #'
