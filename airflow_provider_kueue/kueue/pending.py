@@ -55,7 +55,7 @@ def is_hopeless(workload: Workload) -> bool:
 
 def _least_share(workload: Workload) -> Decimal:
     """Kueue reports on the full count even where partial admission would take fewer."""
-    partial = [each for each in workload.spec["podSets"] if each.get("minCount")]
+    partial = [each for each in workload.pod_sets() if each.get("minCount")]
     return Decimal(partial[0]["minCount"]) / partial[0]["count"] if partial else Decimal(1)
 
 

@@ -1,5 +1,6 @@
 """Reading a Kueue Workload, in either API version."""
 
+import json
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -35,7 +36,10 @@ class Workload:
     def __init__(self, raw: Json) -> None:
         self.metadata: Json = raw["metadata"]
         self.metadata.pop("managedFields", None)
-        self.spec: Json = raw["spec"]
+        self.spec: Json = {key: value for key, value in raw["spec"].items() if key != "podSets"}
+        # Seldom read, and most of a Workload. As text they take a fraction of the memory, and
+        # none of the garbage collector's time.
+        self._pod_sets = json.dumps(raw["spec"].get("podSets", []), separators=(",", ":"))
         self.status: Json = raw.get("status") or {}
         self.api_version: str = raw["apiVersion"]
         self.name: str = self.metadata["name"]
@@ -93,9 +97,12 @@ class Workload:
         over = self.holding("Evicted") or self.holding("Finished") or self.deleting
         return self.holding("Admitted") if self.active and self.has_quota and not over else None
 
+    def pod_sets(self) -> list[Json]:
+        pod_sets: list[Json] = json.loads(self._pod_sets)
+        return pod_sets
+
     def pod_set(self, name: str) -> Json:
-        pod_sets: list[Json] = self.spec["podSets"]
-        return next(each for each in pod_sets if each["name"] == name)
+        return next(each for each in self.pod_sets() if each["name"] == name)
 
     @cached_property
     def grants(self) -> dict[str, Grant]:

@@ -16,7 +16,7 @@ def duration(span: float | timedelta | None) -> str:
 
 def request_of(workload: Workload) -> str:
     asked = []
-    for pod_set in workload.spec["podSets"]:
+    for pod_set in workload.pod_sets():
         each = describe_requests(pod_requests(pod_set["template"]["spec"]))
         asked.append(f"{pod_set['count']} x {pod_set['name']} ({each})")
     return "; ".join(asked)
