@@ -1,16 +1,17 @@
 """A container's log, read in bounded memory, with no line lost or repeated on reconnecting."""
 
-import asyncio
 import re
 from collections.abc import Callable, Generator, Iterator
 
 from airflow_provider_kueue.kube.api import Api
 from airflow_provider_kueue.kube.objects import PODS, format_time, parse_time
+from airflow_provider_kueue.kube.pacing import Turnstile
 
 _STAMP = re.compile(rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+(Z|[+-]\d\d:\d\d) ")
 _LONGEST_LINE = 16 * 1024
 _SILENCE = 300.0
-_LINES_PER_TURN = 25
+# An ungating takes dozens of turns of the event loop, and waits for this many lines in each.
+_LINES_PER_TURN = 5
 _TAIL_BYTES = 64 * 1024
 
 
@@ -18,12 +19,20 @@ class LogReader:
     """Remembers how far it has read. Each `read` is one request, and carries on from there."""
 
     def __init__(
-        self, api: Api, namespace: str, pod: str, container: str, emit: Callable[[str], None]
+        self,
+        api: Api,
+        namespace: str,
+        pod: str,
+        container: str,
+        emit: Callable[[str], None],
+        turnstile: Turnstile | None = None,
     ) -> None:
+        """Readers that share a `turnstile` take no more of the event loop than one would."""
         self._api = api
         self._path = PODS.path(namespace, pod, "log")
         self._container = container
         self._emit = emit
+        self._turnstile = turnstile or Turnstile()
         self._newest = b""
         # A log can be resumed only from a whole second, so count what that second has given.
         self._emitted_in_second = 0
@@ -46,7 +55,7 @@ class LogReader:
                         self._advance(stamp)
                         self._emit(text.decode(errors="replace").removesuffix("\r"))
                     if count % _LINES_PER_TURN == 0:
-                        await asyncio.sleep(0)
+                        await self._turnstile.enter()
                 if not chunk:
                     return
 

@@ -13,6 +13,7 @@ from airflow_provider_kueue.kube.api import Api
 from airflow_provider_kueue.kube.backoff import Backoff
 from airflow_provider_kueue.kube.failures import ExpiredError, UnavailableError, failure
 from airflow_provider_kueue.kube.objects import Json
+from airflow_provider_kueue.kube.pacing import Turnstile
 
 # The API server sends a bookmark every minute, so a longer silence means a dead connection.
 SILENCE = 90.0
@@ -54,6 +55,7 @@ class Watch(Generic[T]):
         self._listeners: dict[str | None, set[Listener[T]]] = {}
         self._task: asyncio.Task[None] | None = None
         self._listed = asyncio.Event()
+        self._turnstile = Turnstile()
 
     def get(self, uid: str) -> T | None:
         return self._by_uid.get(uid)
@@ -82,7 +84,7 @@ class Watch(Generic[T]):
 
     async def listed(self) -> None:
         """Wait for the first list to be in the cache, or for listeners to be told why it isn't."""
-        await self._listed.wait()
+        await self._turnstile.enter(once=self._listed)
 
     async def _keep_up(self) -> None:
         backoff = Backoff()

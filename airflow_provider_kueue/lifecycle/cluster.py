@@ -10,6 +10,7 @@ from airflow_provider_kueue.kube.api import Api, Reconfigure
 from airflow_provider_kueue.kube.credentials import ClusterConfig
 from airflow_provider_kueue.kube.failures import ClusterError
 from airflow_provider_kueue.kube.objects import PODS, Request, Resource
+from airflow_provider_kueue.kube.pacing import Turnstile
 from airflow_provider_kueue.kube.pods import Pod
 from airflow_provider_kueue.kube.watching import Watch
 from airflow_provider_kueue.kueue import marks
@@ -25,6 +26,8 @@ class Cluster:
 
     def __init__(self, api: Api) -> None:
         self.api = api
+        # One each, so that no decision queues behind the logs.
+        self.decision_turnstile, self.log_turnstile = Turnstile(), Turnstile()
         self._users = 0
         self._kueue_version: str | None = None
         self._discovering = asyncio.Lock()

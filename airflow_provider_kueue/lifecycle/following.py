@@ -3,9 +3,9 @@
 import asyncio
 from contextlib import suppress
 
-from airflow_provider_kueue.kube.api import Api
 from airflow_provider_kueue.kube.failures import ClusterError, ForbiddenError, NotFoundError
 from airflow_provider_kueue.kube.logs import LogReader
+from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.narrator import Log
 from airflow_provider_kueue.lifecycle.report import spokesman
 from airflow_provider_kueue.lifecycle.view import View
@@ -18,8 +18,8 @@ _DRAIN_PATIENCE = 120
 class Follower:
     """A log is a courtesy: no trouble with it ever reaches the run."""
 
-    def __init__(self, api: Api, log: Log) -> None:
-        self._api = api
+    def __init__(self, cluster: Cluster, log: Log) -> None:
+        self._cluster = cluster
         self._log = log
         self._pod_uid: str | None = None
         self._reader: LogReader | None = None
@@ -65,7 +65,8 @@ class Follower:
             self._log.info("[%s] %s", member.hostname, line)
 
         self._pod_uid = pod.uid
-        self._reader = LogReader(self._api, view.ref.namespace, pod.name, container, emit)
+        api, turnstile = self._cluster.api, self._cluster.log_turnstile
+        self._reader = LogReader(api, view.ref.namespace, pod.name, container, emit, turnstile)
         return True
 
     async def _keep_reading(self, reader: LogReader) -> None:

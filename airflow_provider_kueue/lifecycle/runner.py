@@ -32,6 +32,8 @@ PodLog = Literal["live", "at_end", "never"]
 
 _QUOTA_RETRY_DELAY = 3.0
 _CONFLICTS_BEFORE_PAUSING = 5
+# Half of the connection's, so that other runs' requests don't queue behind all of a large gang's.
+_CONCURRENT_ACTIONS = 16
 
 
 class Runner:
@@ -43,7 +45,7 @@ class Runner:
         self._cluster = cluster
         self._view = View(ref)
         self._narrator = Narrator(log)
-        self._follower = Follower(cluster.api, log)
+        self._follower = Follower(cluster, log)
         self._pod_log = pod_log
         self._changed = asyncio.Event()
         self._watch_trouble: Exception | None = None
@@ -80,6 +82,7 @@ class Runner:
     async def _steer(self, goal: Goal) -> None:
         view = self._view
         while True:
+            await self._cluster.decision_turnstile.enter()
             self._changed.clear()
             now = time.time()
             trouble, self._watch_trouble = self._watch_trouble, None
@@ -104,8 +107,13 @@ class Runner:
 
     async def _apply(self, actions: Sequence[Action]) -> float:
         """Returns how many seconds to leave the cluster alone."""
-        view = self._view
-        outcomes = await asyncio.gather(*map(self._perform, actions), return_exceptions=True)
+        view, slots = self._view, asyncio.Semaphore(_CONCURRENT_ACTIONS)
+
+        async def perform(action: Action) -> None:
+            async with slots:
+                await self._perform(action)
+
+        outcomes = await asyncio.gather(*map(perform, actions), return_exceptions=True)
         errors = [outcome for outcome in outcomes if outcome is not None]
         if not errors and isinstance(actions[0], Write):
             self._backoff.reset()
