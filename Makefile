@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 UV := $(BIN)/uv
 
-.PHONY: demo test check lint up down lock
+.PHONY: demo test check lint chaos bench up down lock
 
 demo: $(READY)  ## Run three Spark jobs from Airflow on quota for one
 	$(BIN)/python -m sandbox.demo
@@ -21,6 +21,12 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+chaos: up  ## 200 jobs while runners, the API server, Kueue and pods are killed
+	$(BIN)/python -m tests.chaos.storm
+
+bench: $(READY)  ## Measure against the peers and at scale, on a sandbox of its own
+	$(BIN)/python -m benchmarks
 
 up: $(READY)  ## Start the sandbox cluster
 	$(BIN)/python -m sandbox up

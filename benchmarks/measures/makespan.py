@@ -1,0 +1,62 @@
+"""Real Spark jobs through a queue with quota for one, against the same pods with no queue."""
+
+import json
+import time
+
+from airflow_provider_kueue.kube.objects import Json
+from airflow_provider_kueue.kueue import marks
+from airflow_provider_kueue.kueue.roles import RunSpec
+from airflow_provider_kueue.lifecycle import manifests
+from benchmarks.results import Figures
+from benchmarks.rig import jobs
+from benchmarks.rig.observer import Observer
+from benchmarks.rig.site import Site
+from benchmarks.rig.triggerer import Triggerer
+from tests.support.tenant import Tenant
+
+_JOBS = 6
+_EXECUTOR_TEMPLATE = "executor-template.yaml"
+
+
+def measure(site: Site) -> Figures:
+    count = site.scaled(_JOBS)
+    _back_to_back(site.tenant(), 1)  # Or whichever side went first would warm the page cache.
+    return {"makespan": {"ours": _queued(site, count), "peer": _back_to_back(site.tenant(), count)}}
+
+
+def _queued(site: Site, count: int) -> float:
+    """From the first submission until the last trigger has fired."""
+    tenant = site.tenant()
+    tenant.set_quota(cpu=2)
+    with Triggerer(tenant.kubeconfig, site.folder()) as triggerer:
+        started = time.monotonic()
+        specs = [jobs.spark_job(tenant.namespace, number) for number in range(count)]
+        triggerer.start(jobs.ours(tenant, specs))
+        return max(triggerer.successes().values()) - started
+
+
+def _back_to_back(tenant: Tenant, count: int) -> float:
+    """Each driver is created the moment that the one before exits: no spark-submit, no polling."""
+    with Observer(tenant) as observer:
+        started = time.monotonic()
+        for number in range(count):
+            spec = jobs.spark_job(tenant.namespace, number)
+            for item in _unqueued(spec):
+                jobs.create(tenant, [item])
+            ended = observer.when("exited", spec.name)
+    for pod in tenant.list("Pod", "spark-role=driver"):
+        if pod["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"]:
+            raise RuntimeError(f"{pod['metadata']['name']} failed: {pod['status']}")
+    return ended - started
+
+
+def _unqueued(spec: RunSpec) -> list[Json]:
+    [config], [driver] = manifests.attachments(spec, None), jobs.plain_pods(spec)
+    executor = json.loads(config["data"][_EXECUTOR_TEMPLATE])
+    del executor["spec"]["schedulingGates"]
+    executor["metadata"]["labels"] = {}
+    config["data"] = config["data"] | {_EXECUTOR_TEMPLATE: json.dumps(executor)}
+    # What the driver would otherwise be given as it is ungated.
+    driver["metadata"]["labels"][spec.id_label] = f"spark-{spec.name}"
+    driver["metadata"]["annotations"][marks.ATTEMPT] = "1"
+    return [config, driver]

@@ -1,0 +1,94 @@
+"""What a fresh process pays: to import the operator into a DAG file, and to submit one job."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial
+from statistics import median
+
+from benchmarks.results import Figures
+from benchmarks.rig import jobs
+from benchmarks.rig.site import Site
+from benchmarks.rig.triggerer import connection_env
+from tests.support.tenant import Tenant
+
+_ROUNDS = 3
+_OPERATORS = {
+    "ours": ("airflow_provider_kueue", "KueueSparkDriverOperator"),
+    "peer": ("airflow.providers.cncf.kubernetes.operators.pod", "KubernetesPodOperator"),
+}
+
+
+def measure_import(site: Site) -> Figures:
+    env = {"AIRFLOW_HOME": str(site.folder())}
+    sides = {side: partial(_probe, env, "dag_import", *name) for side, name in _OPERATORS.items()}
+    return {"dag_import": _medians(site, sides)}
+
+
+def measure_submission(site: Site) -> Figures:
+    tenant = site.tenant()
+    env = connection_env(tenant.kubeconfig, site.folder())
+    arguments = json.dumps(jobs.spark_arguments())
+    sides = {
+        "ours": partial(_probe, env, "submit", arguments),
+        "peer": partial(_spark_submit, site, tenant),
+    }
+    medians = _medians(site, sides)
+    if (drivers := len(tenant.list("Pod", "spark-role=driver"))) != 2 * (site.scaled(_ROUNDS) + 1):
+        raise RuntimeError(f"the submissions made {drivers} drivers")
+    return {"submit_cpu": medians}
+
+
+def _medians(site: Site, sides: Mapping[str, Callable[[], float]]) -> dict[str, float]:
+    """The first round only compiles bytecode and warms the page cache."""
+    rounds = [{side: run() for side, run in sides.items()} for _ in range(site.scaled(_ROUNDS) + 1)]
+    return {side: median(each[side] for each in rounds[1:]) for side in sides}
+
+
+def _probe(env: Mapping[str, str], name: str, *arguments: str) -> float:
+    output = _run([sys.executable, "-m", f"benchmarks.probes.{name}", *arguments], env)
+    return float(output.splitlines()[-1])
+
+
+def _spark_submit(site: Site, tenant: Tenant) -> float:
+    """The CPU seconds that it takes to create the same job's driver, and leave."""
+    job, sandbox = jobs.spark_arguments(), site.sandbox
+    settings = {
+        "namespace": tenant.namespace,
+        "container.image": job["image"],
+        "authenticate.driver.serviceAccountName": job["driver"]["service_account"],
+        "node.selector.no-such": "node",
+        "submission.waitAppCompletion": "false",
+    }
+    command = [
+        str(sandbox.spark_home() / "bin/spark-submit"),
+        *("--master", f"k8s://{sandbox.server}", "--deploy-mode", "cluster"),
+        *(f"--conf=spark.kubernetes.{key}={value}" for key, value in settings.items()),
+        job["application"],
+    ]
+    env = {
+        "JAVA_HOME": str(sandbox.java_home),
+        "SPARK_HOME": str(sandbox.spark_home()),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "KUBECONFIG": str(sandbox.kubeconfig),
+    }
+    before = _children_cpu()
+    _run(command, env)
+    return _children_cpu() - before
+
+
+def _children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _run(command: list[str], env: Mapping[str, str]) -> str:
+    done = subprocess.run(
+        command, env={**os.environ, **env}, capture_output=True, text=True, timeout=180, check=False
+    )
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr[-3000:]}")
+    return done.stdout

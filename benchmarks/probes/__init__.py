@@ -1,0 +1,1 @@
+"""Programs that time something in a fresh process. They import nothing early."""

@@ -1,0 +1,1 @@
+"""What the measures are taken with."""

@@ -1,0 +1,130 @@
+"""The inside of `FakeCluster`: what Kueue, the kubelets and the drivers would do."""
+
+import asyncio
+import gc
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+
+from aiohttp import web
+
+from airflow_provider_kueue.kube.objects import Json
+from airflow_provider_kueue.kueue import marks
+from airflow_provider_kueue.kueue.roles import RunSpec
+from airflow_provider_kueue.lifecycle.policy import Policy
+from benchmarks.rig import jobs, kubelet
+from benchmarks.rig.fake_api import FakeApi
+from benchmarks.rig.fake_cluster import NAMESPACE
+from benchmarks.rig.fake_logs import Flood
+from benchmarks.rig.remote import serve
+from tests.support.admin import holds
+from tests.support.world import World
+
+_NO_QUOTA = "couldn't assign flavors to pod set driver: insufficient unused quota for cpu"
+
+
+@cache
+def _spec(executors: int) -> RunSpec:
+    return jobs.spark_job(NAMESPACE, 0, executors)
+
+
+class FakeWorld:
+    def __init__(self) -> None:
+        gc.disable()  # Its own pauses would be put down to the triggerer.
+        self._world = World()
+        self._api = FakeApi(self._world, self._react, self._serve_log)
+        self._executors: dict[str, int] = {}
+        self._ready: set[str] = set()
+        self._ungated_at: dict[str, float] = {}
+        self._floods: dict[str, Flood] = {}
+        self._exit_at_once = False
+
+    async def listen(self) -> str:
+        return await self._api.listen()
+
+    async def submit(self, names: Iterable[str], executors: int) -> None:
+        """Queue Spark jobs. Once its driver runs, each gets that many executors, if any."""
+        for name in names:
+            self._world.now = time.time()
+            self._executors[name] = executors
+            self._world.submit(replace(_spec(max(executors, 1)), name=name), Policy())
+            self._world.set_conditions(name, message=_NO_QUOTA, QuotaReserved=None)
+        self._api.publish()
+
+    async def admit(self, names: Iterable[str], exit_at_once: bool = False) -> None:
+        """All in the same instant."""
+        self._exit_at_once = exit_at_once
+        for name in names:
+            self._world.now = time.time() - 1
+            self._world.admit(name)
+        self._api.publish()
+
+    async def time_ungating(self, name: str) -> float:
+        admitted_at = time.monotonic()
+        await self.admit([name])
+        async with asyncio.timeout(60):
+            while name not in self._ungated_at:  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+        return self._ungated_at[name] - admitted_at
+
+    async def count_ready(self) -> int:
+        return len(self._ready)
+
+    async def touch_executors(self, names: list[str], events: int, interval: float) -> None:
+        """Change an annotation of one executor at a time, going round the jobs."""
+        for number in range(events):
+            name = names[number % len(names)]
+            pod = f"{name}-exec-{number // len(names) % self._executors[name]}"
+            self._world.patch("pods", pod, {"metadata": {"annotations": {"touch": str(number)}}})
+            self._api.publish()
+            await asyncio.sleep(interval)
+
+    async def remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._world.delete("workloads", name)
+            self._world.delete("pods", f"{name}-driver")
+        self._api.publish()
+
+    async def flood(self, name: str, flood: Flood) -> None:
+        """The job's driver will print this, and then exit."""
+        self._floods[f"{name}-driver"] = flood
+
+    def _react(self, kind: str, item: Json) -> None:
+        name, run = item["metadata"]["name"], item["metadata"]["labels"][marks.RUN]
+        if kind == "workloads":
+            if holds(item, "PodsReady"):
+                self._ready.add(name)
+        elif not item["spec"].get("schedulingGates") and "status" not in item:
+            self._report(name, kubelet.running(item))
+            if name == f"{run}-driver":
+                self._run_driver(run, item)
+
+    def _run_driver(self, run: str, pod: Json) -> None:
+        self._ungated_at[run] = time.monotonic()
+        template = _spec(1).roles[1].template
+        for number in range(self._executors[run]):
+            self._world.spawn(run, template, f"{run}-exec-{number}", "executor")
+        if self._exit_at_once:
+            self._report(f"{run}-driver", kubelet.succeeded(pod))
+
+    def _report(self, pod: str, status: Json) -> None:
+        self._world.patch("pods", pod, {"spec": {"nodeName": "node"}, "status": status})
+
+    async def _serve_log(self, request: web.Request) -> web.StreamResponse:
+        name, response = request.match_info["name"], web.StreamResponse()
+        await response.prepare(request)
+        if flood := self._floods.get(name):
+            for chunk in flood.read(request.query.get("sinceTime")):
+                await response.write(chunk)
+                await asyncio.sleep(0)
+            if flood.over and request.query["follow"] == "true":
+                self._report(name, kubelet.succeeded(self._world.pods[name]))
+                self._api.publish()
+        elif request.query["follow"] == "true":
+            await asyncio.Event().wait()
+        return response
+
+
+if __name__ == "__main__":
+    serve(FakeWorld)

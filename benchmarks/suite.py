@@ -1,0 +1,90 @@
+"""Takes the measures in turn, and reports them."""
+
+import os
+import platform
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+
+from benchmarks import plot, results
+from benchmarks.measures import airflow, gang, logs, makespan, notice, queueing, scale, startup
+from benchmarks.results import Figures
+from benchmarks.rig.site import Site
+from sandbox import Sandbox
+from sandbox.state import REPOSITORY
+
+_WHILE_TASKS_WAIT: dict[str, Callable[[Site], Figures]] = {
+    "import": startup.measure_import,
+    "submit": startup.measure_submission,
+    "notice": notice.measure,
+    "makespan": makespan.measure,
+    "gang": gang.measure,
+    "scale": scale.measure,
+    "churn": scale.measure_churn,
+    "logs": logs.measure,
+}
+NAMES = ("queue", *_WHILE_TASKS_WAIT, "airflow")
+
+
+def run(sandbox: Sandbox, names: Collection[str], size: float) -> int:
+    """Only a whole run at full size replaces the files in the repository. Returns an exit code."""
+    figures: Figures = {"machine": _machine()}
+    failed: list[str] = []
+
+    @contextmanager
+    def step(name: str) -> Iterator[None]:
+        """A measure that breaks fails the run, but doesn't cost the others their figures."""
+        started, known = time.monotonic(), set(figures)
+        print(f"bench: {name} ...", file=sys.stderr)
+        try:
+            yield
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+        news = results.as_json({key: figures[key] for key in figures if key not in known})
+        took = f"{time.monotonic() - started:.0f} s"
+        print(f"bench: {name}, {took}: {' '.join(news.split())}", file=sys.stderr)
+
+    with tempfile.TemporaryDirectory(prefix="bench-") as scratch, ExitStack() as waiting:
+        site = Site(sandbox, Path(scratch), size)
+        if "queue" in names:
+            with step("filling the queues"):
+                waiting.enter_context(queueing.measure_around(site, figures))
+        for name, measure in _WHILE_TASKS_WAIT.items():
+            if name in names:
+                with step(name):
+                    figures |= measure(site)
+        if "queue" in names:
+            with step("queue"):
+                waiting.close()
+        if "airflow" in names:
+            with step("airflow"):
+                figures |= airflow.measure(site)
+    print(results.table(figures))
+    if size == 1 and set(names) == set(NAMES):
+        results.save(figures, REPOSITORY / "benchmarks")
+        if "scale" in figures and "churn" in figures:
+            plot.draw(figures, REPOSITORY / "docs/scaling.png")
+    if failed:
+        print(f"bench: these broke: {', '.join(failed)}", file=sys.stderr)
+    return bool(failed)
+
+
+def _machine() -> Figures:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    model = next(line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    packages = ("apache-airflow", "apache-airflow-providers-cncf-kubernetes")
+    return {
+        "cpu": model,
+        "cores": os.cpu_count(),
+        "memory_gib": round(psutil.virtual_memory().total / 2**30),
+        "python": platform.python_version(),
+        **{name: version(name) for name in packages},
+    }
