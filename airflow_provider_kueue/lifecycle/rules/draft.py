@@ -39,6 +39,12 @@ def role_of(pod: Pod) -> str:
     return pod.labels.get(marks.ROLE) or pod.annotations.get(marks.ROLE, "")
 
 
+def is_held(pod: Pod) -> bool:
+    """Whether it waits for us. Kueue gates a pod that names us as its parent, and leaves it so."""
+    ours = pod.annotations.get(marks.SUSPENDING_PARENT) == marks.OWNER
+    return marks.GATE in pod.gates or (ours and marks.KUEUE_GATE in pod.gates)
+
+
 class Clock:
     """The time of a decision. Asking it about a moment still to come schedules the next one."""
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from airflow_provider_kueue.kueue import marks, protocol
+from airflow_provider_kueue.kueue import protocol
 from airflow_provider_kueue.kueue.pending import waiting_reason
 from airflow_provider_kueue.lifecycle import manifests
 from airflow_provider_kueue.lifecycle.actions import (
@@ -14,7 +14,7 @@ from airflow_provider_kueue.lifecycle.actions import (
 )
 from airflow_provider_kueue.lifecycle.record import Admission
 from airflow_provider_kueue.lifecycle.rules import seating
-from airflow_provider_kueue.lifecycle.rules.draft import Draft, role_of
+from airflow_provider_kueue.lifecycle.rules.draft import Draft, is_held, role_of
 from airflow_provider_kueue.lifecycle.runs import RunWorkload
 
 # In a StrictFIFO queue a pending request holds up every job behind it, so it is withdrawn after
@@ -68,7 +68,7 @@ def request_growth(draft: Draft) -> Iterator[Write]:
         role = role_of(pod)
         plan = draft.plan.roles[role].growth
         sizes[role] += 1
-        if not plan or pod.uid in asked or marks.GATE not in pod.gates:
+        if not plan or pod.uid in asked or not is_held(pod):
             continue
         if room > 0 and (plan.max_count is None or sizes[role] <= plan.max_count):
             room -= 1

@@ -7,7 +7,7 @@ from airflow_provider_kueue.kube.quantities import describe_requests
 from airflow_provider_kueue.kueue import marks
 from airflow_provider_kueue.kueue.placement import PlacementConflictError, place
 from airflow_provider_kueue.lifecycle.record import Admission, Seat
-from airflow_provider_kueue.lifecycle.rules.draft import Draft, failed, role_of
+from airflow_provider_kueue.lifecycle.rules.draft import Draft, failed, is_held, role_of
 from airflow_provider_kueue.lifecycle.runs import RunWorkload
 
 
@@ -36,12 +36,12 @@ def seat_pods(draft: Draft, admission: Admission) -> None:
         each.role for each in record.seats.values() if each.ended_at and not each.growth
     )
     # A pod that came without the gate is running already, so it has the first claim.
-    for pod in sorted(waiting_workers(draft), key=lambda pod: marks.GATE in pod.gates):
+    for pod in sorted(waiting_workers(draft), key=is_held):
         role = _check_role(draft, pod)
         if free[role] > 0:
             free[role] -= 1
             take_seat(draft, pod, draft.workload)
-        elif marks.GATE not in pod.gates:
+        elif not is_held(pod):
             draft.dismiss(pod.uid)
             draft.tell("warning", f"Deleting {pod.name}: it has neither the gate nor any quota")
         elif draft.plan.roles[role].growth:
@@ -69,13 +69,17 @@ def take_seat(draft: Draft, pod: Pod, payer: RunWorkload) -> None:
     role = role_of(pod)
     check_size(pod, payer)
     growth = payer.uid if payer.grown_pod else None
-    if marks.GATE in pod.gates:
+    if is_held(pod):
         _check_placement(draft, pod, payer)
-    else:
+    if marks.GATE not in pod.gates:
         draft.tell(
             "warning",
-            f"{pod.name} came without the scheduling gate {marks.GATE}. It is counted, "
-            "but it was not held for quota or placed on its flavor's nodes",
+            f"{pod.name} came without the scheduling gate {marks.GATE}. It is counted, but "
+            + (
+                "only Kueue's webhook held it for quota"
+                if is_held(pod)
+                else "it was not held for quota or placed on its flavor's nodes"
+            ),
         )
     draft.record.seats[pod.uid] = Seat(
         pod=pod.name, role=role, since=draft.clock.now, growth=growth
