@@ -28,12 +28,16 @@ _TRIGGER_GRACE = 15
 def inquire(sensor: "KueueWorkloadSensor") -> dict[str, Any] | None:
     """The result, or None to be rescheduled. A worker that is held anyway watches as well."""
     looks_once = sensor.reschedule and not sensor.deferrable
+    workload: object = sensor.workload
+    namespace = sensor.namespace
+    if isinstance(workload, dict) and "workload" in workload:  # An operator's result.
+        workload, namespace = workload["workload"], namespace or workload["namespace"]
     with _task_errors():
         connection = read_connection(sensor.kubernetes_conn_id)
         inquiry = Inquiry(
             kubernetes_conn_id=sensor.kubernetes_conn_id,
-            namespace=_namespace(sensor.namespace or connection.default_namespace()),
-            workload=_subject(sensor.workload),
+            namespace=_namespace(namespace or connection.default_namespace()),
+            workload=_subject(workload),
             until=sensor.until,
             deadline=0 if looks_once else time.time() + sensor.timeout,
         )
@@ -81,7 +85,7 @@ def _subject(workload: object) -> str:
     if workload is None or not is_dns_subdomain(name) or (slash and not kind.isalnum()):
         raise SpecError(
             f"workload: {str(workload)[:100]!r} is neither a Workload's name nor an owner such as "
-            "Job/nightly. For an operator's run, pass `operator.output['workload']`"
+            "Job/nightly. For an operator's run, pass `operator.output`"
         )
     return str(workload)
 

@@ -1,12 +1,17 @@
 """The sensor that watches any Workload, and never touches it."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
 
 from airflow_provider_kueue.exceptions import KueueSpecError
 from airflow_provider_kueue.operators.task import RunTask
+
+if TYPE_CHECKING:
+    from airflow.sdk import XComArg
+
+    from airflow_provider_kueue.lifecycle.result import RunResult
 
 
 class KueueWorkloadSensor(BaseSensorOperator):
@@ -14,7 +19,8 @@ class KueueWorkloadSensor(BaseSensorOperator):
 
     It is read-only, so it can't stand in for the `KueueRunSensor` that drives a submitted run.
 
-    :param workload: The Workload's name, or its owner as ``Kind/name``, such as ``Job/nightly``.
+    :param workload: The Workload's name, its owner as ``Kind/name``, such as ``Job/nightly``, or
+        the output of the operator that submitted it.
     :param namespace: Defaults to the connection's, then to that of its credentials.
     :param until: ``finished`` or ``admitted``.
     :param kubernetes_conn_id: A connection of type ``kubernetes``.
@@ -27,7 +33,7 @@ class KueueWorkloadSensor(BaseSensorOperator):
     def __init__(
         self,
         *,
-        workload: str,
+        workload: "str | XComArg | RunResult",
         namespace: str | None = None,
         until: Literal["finished", "admitted"] = "finished",
         kubernetes_conn_id: str | None = "kubernetes_default",

@@ -23,6 +23,9 @@ from airflow_provider_kueue.operators import pods
 from airflow_provider_kueue.triggers.workload import KueueWorkloadTrigger
 from tests.operators.test_spark import rendered, round_trip
 from tests.pods.manifests import pod
+from tests.support.tasks import TaskDeferred
+
+OFFLINE = {"namespace": "ns", "kubernetes_conn_id": None}
 
 
 @pytest.fixture(params=[False, True], ids=["text", "native"])
@@ -138,13 +141,28 @@ def test_a_dag_file_imports_neither_the_translation_nor_a_client():
     assert heavy & set(done.stdout.split()) == set()
 
 
-@pytest.mark.parametrize("workload", ["", None, {"workload": "x"}, "Not A Name", "/x"])
+@pytest.mark.parametrize("workload", ["", None, {"name": "x"}, "Not A Name", "/x"])
 def test_the_sensor_refuses_what_names_no_workload(workload):
-    sensor = KueueWorkloadSensor(task_id="wait", workload=workload, namespace="ns")
-    sensor.kubernetes_conn_id = None
+    sensor = KueueWorkloadSensor(task_id="wait", workload=workload, **OFFLINE)
 
     with pytest.raises(KueueSpecError, match=r"workload: .* is neither a Workload's name"):
         sensor.poke({})
+
+
+def test_version_1_of_the_sensors_trigger_and_event(monkeypatch):
+    monkeypatch.setattr("time.time", lambda: 1000.0)
+    sensor = KueueWorkloadSensor(task_id="wait", workload="Job/a", timeout=60, **OFFLINE)
+    event = {"version": 1, "namespace": "ns", "workload": "job-a-1f2e3", "workload_uid": "uid"}
+    event |= {"state": "succeeded", "reason": "Succeeded", "message": "Done"}
+
+    with pytest.raises(TaskDeferred) as deferral:
+        sensor.poke({})
+
+    assert deferral.value.trigger.serialize() == (
+        "airflow_provider_kueue.triggers.workload.KueueWorkloadTrigger",
+        {"version": 1, "workload": "Job/a", "until": "finished", "deadline": 1060.0, **OFFLINE},
+    )
+    assert sensor.resume_execution(deferral.value.method_name, {"event": event}, {}) == event
 
 
 async def test_the_sensor_refuses_a_trigger_of_a_later_release():

@@ -93,7 +93,7 @@ def test_it_sees_one_of_our_runs_finish_although_that_is_removed_at_once(tenant,
         task_id="job", queue_name="main", pod_template_dict=shape("true"), wait_until="submitted"
     )
     run = TaskRun(operator).run()
-    watcher = sensor(run["workload"]).start()
+    watcher = sensor(run).start()
     watcher.story.wait_for(f"Workload {run['workload']}")
 
     assert TaskRun(KueueRunSensor(task_id="drive", run=run)).run()["outcome"] == "succeeded"
