@@ -23,10 +23,10 @@ def start(manifests, task_id="job", **arguments):
 
 def workers(shape, count, **options):
     """Of one shape, each with a command of its own."""
-    return [
-        pod(f"worker-{index}", spec=shape(f"echo part {index}; {OBEY}")["spec"], **options)
-        for index in range(count)
-    ]
+    # A shell that is stopped before it has set its trap would sit out the whole grace period.
+    scripts = (f"echo part {index}; {OBEY}" for index in range(count))
+    specs = (shape(script, terminationGracePeriodSeconds=2)["spec"] for script in scripts)
+    return [pod(f"worker-{index}", spec=spec, **options) for index, spec in enumerate(specs)]
 
 
 def test_a_group_is_admitted_whole_and_returns_quota_as_its_pods_succeed(tenant, shape):
