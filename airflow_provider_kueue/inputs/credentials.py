@@ -8,7 +8,7 @@ Span = tuple[int, int]
 _CREDENTIAL = re.compile(
     r"secret|passw(or)?d|passphrase|token(?!iz)|credential|authorization|jaas.config"
     r"|(access|account|api|app|private|encryption|license|sas).?key|connection.?string"
-    r"|user.info|(?<![a-z])(pwd|pass|sas|sig)(?![a-z])",
+    r"|user.info|redis.auth$|(?<![a-z])(pwd|pass|sas|sig)(?![a-z])",
     re.IGNORECASE,
 )
 # Such as `fs.s3a.aws.credentials.provider`, `PASSWORD_FILE` and `secretName`.
@@ -19,7 +19,7 @@ _ABOUT_A_CREDENTIAL = re.compile(
     re.IGNORECASE,
 )
 _NOT_A_VALUE = re.compile(r"|true|false|\$\(\w+\)|\$\{[\w.:]+\}", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"://[^/\s:@]{0,256}:([^/\s]{1,1024})@")
+_URL_PASSWORD = re.compile(r"(?:://[^/\s:@]{0,256}:|:oracle:\w{1,8}:\w{1,128}/)([^/\s]{1,1024})@")
 _ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]++)(?:=|"\s?:\s?(?="))""")
 _ASSIGNED = re.compile(r""""([^"]*)"|'([^']*)'|([^\s;&"']*)""")
 _FLAG = re.compile(r"--?[\w.-]+")

@@ -13,6 +13,8 @@ from airflow_provider_kueue.inputs.credentials import credentials_in, credential
         {"env": [{"name": "DB_PASS", "value": "hunter22"}]},
         ["--day", "1", "--client-secret", "hunter22"],
         ["--token=hunter22"],
+        {"spark.redis.auth": "hunter22"},
+        "jdbc:oracle:thin:etl/hunter22@//db:1521/app",
         "postgres://etl:hunter22@db:5432/app",
         "jdbc:sqlserver://db;user=etl;Password=hunter22;encrypt=true",
         "https://store/box?sv=1&sig=hunter22&sp=r",
@@ -35,6 +37,7 @@ def test_found(value):
         {"name": "PASSWORD", "value": "$(OTHER)"},
         {"secret": {"secretName": "db", "defaultMode": 256}},
         ["--tokenizer", "bert", "--max-tokens", "4096", "--no-password", "--verbose"],
+        "jdbc:oracle:thin:@//db:1521/app",
         "abfss://box@store.dfs.core.windows.net/path",
     ],
 )
