@@ -1,6 +1,7 @@
 """The job that `render` and `run` take: a file, `spark-submit`'s arguments, or both."""
 
 import argparse
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -49,6 +50,8 @@ def build_spec(
         if is_for_pods(text):
             return _pods_spec(args, text, name_run, default_namespace)
         read_job_file(job, text, args.file)
+        if re.search(r"\{\{(?!(APP_ID|EXECUTOR_ID|SPARK_VERSION)}})|\{%", text):
+            job.findings.warn(args.file, "its Jinja is left as written; only a task renders it")
     if args.lead:
         raise SpecError("--lead: is for Pod manifests; a Spark job ends with its driver")
     read_spark_submit(job, args.submit_args or ())

@@ -1,5 +1,6 @@
 """How many executors are reserved, and how that number may change."""
 
+import re
 from dataclasses import dataclass
 
 from airflow_provider_kueue.inputs.scalars import to_count
@@ -9,6 +10,8 @@ from airflow_provider_kueue.spark.job import K8S, Job
 
 INSTANCES = "spark.executor.instances"
 DYNAMIC = "spark.dynamicAllocation."
+LOCAL_MASTER = re.compile(r"local(\[(\*|\d+)(, ?\d+)?])?")
+MASTERS = ("spark.master", K8S + "driver.master")
 
 _DEFAULT_INSTANCES = 2
 _UNBOUNDED = 2**31 - 1
@@ -24,9 +27,7 @@ class Allocation:
 
 
 def is_driver_only(conf: Conf) -> bool:
-    return any(
-        conf.text(key).startswith("local") for key in ("spark.master", K8S + "driver.master")
-    )
+    return any(LOCAL_MASTER.fullmatch(conf.text(key)) for key in MASTERS)
 
 
 def warn_of_unused_executors(job: Job) -> None:

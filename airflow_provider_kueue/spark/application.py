@@ -11,7 +11,7 @@ RUN_FOLDER = "/opt/spark/run"
 NO_RESOURCE = "spark-internal"
 """Spark's word for an application whose class is already in the image."""
 
-_RUNNERS = {
+RUNNERS = {
     "python": "org.apache.spark.deploy.PythonRunner",
     "r": "org.apache.spark.deploy.RRunner",
 }
@@ -66,7 +66,7 @@ def _choose_class(job: Job, application: Application) -> None:
         reason = f"Spark goes by the file's ending, and runs this as a {application.language} job"
         job.findings.warn(job.application.origin, reason)
     if by_name:
-        application.java_class = _RUNNERS[by_name]
+        application.java_class = RUNNERS[by_name]
         if job.java_class and job.java_class.value != application.java_class:
             job.findings.warn(job.java_class.origin, "ignored: the application is not a jar")
     elif job.java_class:

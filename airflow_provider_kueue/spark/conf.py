@@ -62,6 +62,9 @@ class Conf:
         if key not in self:
             self[key] = value
 
+    def rename(self, key: str, new_key: str) -> None:
+        self._settings[new_key] = self._settings.pop(key)
+
     def remove(self, key: str) -> None:
         self._settings.pop(key, None)
 

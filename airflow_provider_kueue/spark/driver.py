@@ -2,6 +2,7 @@
 
 import re
 
+from airflow_provider_kueue.inputs.findings import child
 from airflow_provider_kueue.inputs.run_secret import Generated, Verbatim, escape
 from airflow_provider_kueue.inputs.scalars import to_count
 from airflow_provider_kueue.kube.names import is_label_value
@@ -51,6 +52,10 @@ def complete_driver(
     pod.overlay(
         volumes.scratch_mounts(conf, pod.container).template("driver"), container={"env": env}
     )
+    for index, argument in enumerate(job.application_args):
+        pod.warn_of_references(argument, child("application arguments", index))
+    for key in conf.under(env_prefix("driver")).values():
+        pod.warn_of_references(conf[key], conf.origin(key))
 
 
 def driver_ports(conf: Conf) -> list[Json]:

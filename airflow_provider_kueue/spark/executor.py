@@ -4,6 +4,7 @@ import re
 
 from airflow_provider_kueue.inputs.credentials import credential_spans
 from airflow_provider_kueue.inputs.run_secret import RunSecret, Verbatim, escape
+from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.spark import volumes
 from airflow_provider_kueue.spark.application import RUN_FOLDER
 from airflow_provider_kueue.spark.conf import Conf
@@ -24,7 +25,7 @@ _START_UP_SETTING = re.compile(
 
 def complete_executor(pod: Pod, conf: Conf, secret: RunSecret) -> None:
     # Spark applies these itself, but a mistake is better found now than after admission.
-    volumes.configured_mounts(conf, "executor")
+    pod.added_by_spark = _volumes_from_spark(pod, conf)
     secret_variables(conf, "executor")
 
     conf[K8S + "executor.podTemplateFile"] = f"{RUN_FOLDER}/{TEMPLATE_FILE}"
@@ -32,6 +33,9 @@ def complete_executor(pod: Pod, conf: Conf, secret: RunSecret) -> None:
     # Before 4.0, Spark takes an executor for alive while any sidecar runs.
     conf.set_default(K8S + "executor.checkAllContainers", "true")
     _keep_template_fields(pod, conf)
+    for key in conf:
+        if key in _JAVA_OPTIONS or key.startswith(env_prefix("executor")):
+            pod.warn_of_references(conf[key], conf.origin(key))
     _move_variables(pod, conf, secret)
     for key in _JAVA_OPTIONS:
         if key in conf:
@@ -42,6 +46,18 @@ def complete_executor(pod: Pod, conf: Conf, secret: RunSecret) -> None:
             conf.refuse(key, f"{exposed}; mount the credential from a Secret instead")
         elif secret.holds(conf[key]):
             conf.warn(key, f"{exposed}, so its value is not confidential")
+
+
+def _volumes_from_spark(pod: Pod, conf: Conf) -> list[Json]:
+    """Spark appends these blindly, so they are taken out of a template that has them too."""
+    configured = volumes.configured_mounts(conf, "executor")
+    names = {volume["name"] for volume in configured.volumes}
+    paths = {mount["mountPath"] for mount in configured.mounts}
+    own = [m for m in pod.container.get("volumeMounts", ()) if m.get("mountPath") not in paths]
+    pod.container["volumeMounts"] = own
+    pod.spec["volumes"] = [v for v in pod.spec.get("volumes", ()) if v.get("name") not in names]
+    scratch = volumes.scratch_mounts(conf, {"volumeMounts": [*own, *configured.mounts]})
+    return [*configured.volumes, *scratch.volumes, {"name": "spark-conf-volume-exec"}]
 
 
 def _keep_template_fields(pod: Pod, conf: Conf) -> None:

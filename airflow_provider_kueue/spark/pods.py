@@ -1,12 +1,18 @@
 """What driver and executor pods have in common: the user's templates, with the settings on top."""
 
+import json
 import re
 from copy import deepcopy
 from functools import reduce
 from typing import Literal
 
 from airflow_provider_kueue.inputs.findings import child
-from airflow_provider_kueue.inputs.pod_templates import check_pod, merged, read_pod_template
+from airflow_provider_kueue.inputs.pod_templates import (
+    all_containers,
+    check_pod,
+    merged,
+    read_pod_template,
+)
 from airflow_provider_kueue.inputs.queueing import Queueing, check_label_value, object_name
 from airflow_provider_kueue.inputs.run_secret import RunSecret
 from airflow_provider_kueue.kube.names import is_label_key
@@ -22,13 +28,17 @@ from airflow_provider_kueue.spark.job import (
     Language,
     Template,
     container_name,
+    env_prefix,
 )
 from airflow_provider_kueue.spark.screening import OTHER_SCHEDULER
 from airflow_provider_kueue.spark.volumes import hadoop_mounts
 
 APP_ID_LABEL = "spark-app-selector"
 PLACEHOLDER = re.compile(r"\{\{(APP_ID|EXECUTOR_ID)}}")
+REFERENCE = re.compile(r"(?<!\$)\$\((\w+)\)")
 
+# The kubelet expands no variables in these, so a credential can't move out of them.
+_HOOKS = ("lifecycle", "livenessProbe", "readinessProbe", "startupProbe")
 _SPARKS_LABELS = (APP_ID_LABEL, "spark-role", "spark-exec-id", "spark-app-name", "spark-version")
 _BATCH_SCHEDULERS = ("volcano", "yunikorn")
 _PULL_POLICIES = ("Always", "IfNotPresent", "Never")
@@ -43,6 +53,8 @@ class Pod:
         self._conf = conf
         self._findings = conf.findings
         self.template: Json = {"metadata": {}, "spec": {"containers": []}}
+        self.added_by_spark: list[Json] = []
+        """Volumes that the pod will have although its template doesn't. Sidecars may mount them."""
         self.overlay(container={})
 
     @property
@@ -77,9 +89,26 @@ class Pod:
         self.container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
         self.overlay(hadoop_mounts(self._conf, self.role).template(self.role))
 
+    def warn_of_references(self, text: str, origin: str) -> None:
+        """`spark-submit` leaves `$(VAR)` for the kubelet to expand, and some jobs rely on it."""
+        prefixes = (env_prefix(self.role), f"{K8S}{self.role}.secretKeyRef.")
+        names = {name for prefix in prefixes for name in self._conf.under(prefix)}
+        names |= {variable.get("name") for variable in self.container.get("env", ())}
+        for name in REFERENCE.findall(text):
+            if name in names or name.startswith("SPARK_"):
+                reason = f"$({name}) is passed as written; have the application read the variable"
+                self._findings.warn(origin, reason)
+
     def finish(self, secret: RunSecret) -> Json:
         """The checked template, with its credentials moved into the Secret."""
-        check_pod(self.spec, f"{self.role} pod", self._findings)
+        volumes = [*self.spec.get("volumes", ()), *self.added_by_spark]
+        check_pod(self.spec | {"volumes": volumes}, f"{self.role} pod", self._findings)
+        for container in all_containers(self.spec):
+            for hook in _HOOKS:
+                if hook in container and secret.holds(json.dumps(container[hook])):
+                    reason = "seems to hold a credential, which anyone can read; use a variable"
+                    path = f"{self.role} pod: the {hook} of {container.get('name')}"
+                    self._findings.warn(path, reason)
         spec = _without_empty_lists(self.spec)
         for field in ("containers", "initContainers"):
             if field in spec:
@@ -160,6 +189,10 @@ class Pod:
             image = image.replace("{{SPARK_VERSION}}", self._job.spark_version)
         if not image:
             self._findings.refuse("image", f"is missing; give one, or set {IMAGE}")
+        elif "{{SPARK_VERSION}}" in image:
+            conf.refuse(
+                key, "only a manifest's sparkVersion fills {{SPARK_VERSION}}; write the tag"
+            )
         elif not re.fullmatch(r"[\w.:/@\[\]-]+", image, re.ASCII):
             conf.refuse(key, f"{image[:200]!r} is not an image; write one like apache/spark:4.0.1")
         conf[key if key in conf else f"{K8S}{self.role}.container.image"] = image

@@ -4,6 +4,7 @@ import re
 from fnmatch import fnmatchcase
 
 from airflow_provider_kueue.inputs.findings import closest
+from airflow_provider_kueue.spark.allocation import LOCAL_MASTER
 from airflow_provider_kueue.spark.conf import Conf
 from airflow_provider_kueue.spark.job import K8S, ROLES
 
@@ -50,6 +51,32 @@ IGNORED = {
     "spark.cores.max": "it is for standalone clusters; use spark.executor.instances",
     "spark.yarn.*": "it is for YARN",
 }
+# Spark still reads the first name, on Kubernetes too, when the second is not set.
+_FORMER_NAMES = {
+    "spark.unsafe.offHeap": "spark.memory.offHeap.enabled",
+    "spark.yarn.access.namenodes": "spark.kerberos.access.hadoopFileSystems",
+    "spark.yarn.access.hadoopFileSystems": "spark.kerberos.access.hadoopFileSystems",
+    "spark.yarn.driver.memoryOverhead": "spark.driver.memoryOverhead",
+    "spark.yarn.executor.failuresValidityInterval": "spark.executor.failuresValidityInterval",
+    "spark.yarn.executor.memoryOverhead": "spark.executor.memoryOverhead",
+    "spark.yarn.kerberos.relogin.period": "spark.kerberos.relogin.period",
+    "spark.yarn.keytab": "spark.kerberos.keytab",
+    "spark.yarn.max.executor.failures": "spark.executor.maxNumFailures",
+    "spark.yarn.principal": "spark.kerberos.principal",
+}
+# Plausible names that Spark doesn't have. Jobs carry them for years, to no effect.
+_LOOKALIKES = {
+    r"spark\.(kubernetes\.executorEnv|(kubernetes\.)?executor\.env)\.": "spark.executorEnv.",
+    r"spark\.(driverEnv|(kubernetes\.)?driver\.env)\.": K8S + "driverEnv.",
+    r"spark\.kubernetes\.(driver|executor)\.(label|annotation)s\.": K8S + r"\1.\2.",
+    r"spark\.kubernetes\.(driver|executor)\.(secret|volume)\.": K8S + r"\1.\2s.",
+    r"spark\.kubernetes\.(driver\.|executor\.)?nodeSelector\.": K8S + r"\1node.selector.",
+    r"spark\.kubernetes\.(driver|executor)\.serviceAccount(Name)?$": (
+        K8S + r"authenticate.\1.serviceAccountName"
+    ),
+    r"spark\.kubernetes\.(driver|executor)\.(cores|instances|memory(Overhead)?)$": r"spark.\1.\2",
+    r"spark\.(driver|executor)\.((request|limit)\.cores)$": K8S + r"\1.\2",
+}
 
 # Spark takes any key, so a slip in one of these would silently change the pods.
 _ROLE_KEYS = (
@@ -83,6 +110,7 @@ _POD_KEYS = {key.format(role) for key in _ROLE_KEYS for role in ROLES} | {
 
 def screen(conf: Conf) -> None:
     """Report and remove every setting that won't reach the driver."""
+    _rename_former_names(conf)
     for key in conf:
         if not re.fullmatch(r"[!-~]+", key):
             conf.refuse(
@@ -94,6 +122,10 @@ def screen(conf: Conf) -> None:
             conf.warn(key, f"ignored: {reason}")
         elif meant := _misspelt(key):
             conf.refuse(key, f"Spark has no such setting; did you mean {meant}?")
+        elif meant := _lookalike(key):
+            conf.warn(key, f"ignored, as by Spark, which has no such setting; use {meant}")
+        elif key.startswith("-"):
+            conf.refuse(key, "is an option of spark-submit; give the setting's own name instead")
         elif not key.startswith("spark."):
             conf.warn(key, "ignored, as by Spark: a Hadoop setting needs the prefix spark.hadoop.")
         else:
@@ -101,6 +133,22 @@ def screen(conf: Conf) -> None:
         conf.remove(key)
     _screen_master(conf)
     _screen_allocators(conf)
+
+
+def _rename_former_names(conf: Conf) -> None:
+    for former, key in _FORMER_NAMES.items():
+        if former in conf and key in conf:
+            conf.warn(former, f"ignored: {key} is set too")
+            conf.remove(former)
+        elif former in conf:
+            conf.rename(former, key)
+
+
+def _lookalike(key: str) -> str | None:
+    for pattern, meant in _LOOKALIKES.items():
+        if match := re.match(pattern, key):
+            return match.expand(meant) + key[match.end() :]
+    return None
 
 
 def _lookup(reasons: dict[str, str], key: str) -> str | None:
@@ -117,10 +165,11 @@ def _misspelt(key: str) -> str | None:
 
 def _screen_master(conf: Conf) -> None:
     mode, master = "spark.submit.deployMode", "spark.master"
-    if mode in conf and conf.text(mode) != "cluster" and not conf.text(master).startswith("local"):
+    is_local = LOCAL_MASTER.fullmatch(conf.text(master))
+    if mode in conf and conf.text(mode) != "cluster" and not is_local:
         conf.refuse(mode, ALWAYS_IN_A_POD)
     conf.remove(mode)
-    if master not in conf or re.fullmatch(r"local(\[(\*|\d+)(, ?\d+)?])?", conf.text(master)):
+    if master not in conf or is_local:
         return
     if conf.text(master).startswith("k8s://"):
         conf.warn(master, f"ignored: {_BY_CONNECTION}")

@@ -15,13 +15,16 @@ from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.spark.application import RUN_FOLDER
 from airflow_provider_kueue.spark.conf import Conf
 from airflow_provider_kueue.spark.driver import PROPERTIES_FILE
-from airflow_provider_kueue.spark.job import K8S, env_prefix
 from airflow_provider_kueue.spark.volumes import Mounts
 
 REDACTION = "spark.redaction.regex"
 _DEFAULT_REDACTION = "(?i)secret|password|token|access[.]?key"
 _SHAPES_PODS = re.compile(
     r"spark\.(app\.name|master|dynamicAllocation\..*|(driver|executor)\.(cores|instances|memory\w*))"
+    r"|spark\.kubernetes\.(driver\.|executor\.)?"
+    r"((annotation|container|label|limit|node|request|scheduler|service|volumes)\..*"
+    r"|.*(configMap|serviceAccount|podTemplateContainer)Name"
+    r"|memoryOverheadFactor|namespace|podTemplateFile|resource\.type)"
 )
 
 
@@ -84,9 +87,7 @@ class Shipment:
 
 def is_public(key: str) -> bool:
     """Whether Kubernetes needs this setting in the clear, so that hiding it here would not help."""
-    if key.startswith((env_prefix("driver"), K8S + "authenticate.")):
-        return key.endswith("serviceAccountName")
-    return key.startswith(K8S) or names_a_secret(key) or bool(_SHAPES_PODS.fullmatch(key))
+    return names_a_secret(key) or bool(_SHAPES_PODS.fullmatch(key))
 
 
 def _properties(settings: dict[str, str]) -> str:

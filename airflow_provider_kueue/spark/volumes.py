@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from airflow_provider_kueue.inputs.queueing import object_name
 from airflow_provider_kueue.inputs.run_secret import Generated, escape
-from airflow_provider_kueue.inputs.scalars import to_bool
 from airflow_provider_kueue.inputs.schema import to_quantity
 from airflow_provider_kueue.kube.names import is_dns_label, unique_name
 from airflow_provider_kueue.kube.objects import Json
@@ -26,7 +25,6 @@ _MOUNT_FIELDS = {
     "subPath": "subPath",
     "subPathExpr": "subPathExpr",
 }
-_PARSERS = {"readOnly": to_bool, "sizeLimit": to_quantity}
 
 
 @dataclass
@@ -58,9 +56,11 @@ def configured_mounts(conf: Conf, role: str) -> Mounts:
     """What `<role>.secrets.*` and `<role>.volumes.*` mount."""
     mounts = Mounts()
     for secret, key in conf.under(f"{K8S}{role}.secrets.").items():
-        mounts.add(
-            volume_name(secret, "volume"), {"secret": {"secretName": secret}}, conf.text(key)
-        )
+        with conf.findings.at(conf.origin(key)):
+            if not conf.text(key):
+                raise ValueError("needs the folder to mount the Secret at, such as /etc/secrets")
+            source: Json = {"secret": {"secretName": object_name(secret)}}
+            mounts.add(volume_name(secret, "volume"), source, conf.text(key))
     volumes: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for rest, key in conf.under(f"{K8S}{role}.volumes.").items():
         kind, name, part = [*rest.split(".", 2), "", ""][:3]
@@ -80,7 +80,8 @@ def _volume(conf: Conf, role: str, kind: str, keys: dict[str, str]) -> tuple[Jso
     mount: Json = {}
     for part, key in keys.items():
         section, _, name = part.partition(".")
-        value = conf.read(key, _PARSERS.get(name, str))
+        parse = to_quantity if name == "sizeLimit" else str
+        value = conf.flag(key) if name == "readOnly" else conf.read(key, parse)
         if section == "mount" and name in _MOUNT_FIELDS:
             mount[_MOUNT_FIELDS[name]] = value
         elif section == "options" and name in required + optional:
@@ -96,6 +97,8 @@ def _volume(conf: Conf, role: str, kind: str, keys: dict[str, str]) -> tuple[Jso
                 "claims are not created for the driver; name an existing claim, or use an "
                 "ephemeral volume in its pod template"
             )
+        if source["claimName"] == "OnDemand" and not {"storageClass", "sizeLimit"} <= source.keys():
+            raise ValueError("no claim would be created; add options.storageClass and .sizeLimit")
         source.pop("sizeLimit", None)
         source["readOnly"] = source.get("readOnly") or mount.get("readOnly", False)
     return source, mount
@@ -107,7 +110,7 @@ def creates_claims(conf: Conf) -> bool:
 
 
 def scratch_mounts(conf: Conf, container: Json) -> Mounts:
-    """The driver's scratch space: the volumes named for it, or else new empty ones."""
+    """A container's scratch space: the volumes named for it, or else new empty ones."""
     mounts = Mounts()
     paths = [
         mount.get("mountPath", "")

@@ -53,7 +53,8 @@ def test_python_files_are_shipped_from_the_folder(tmp_path):
     [
         ({"application": None}, "application: is missing"),
         ({"image": None}, "image: is missing"),
-        ({"image": "spark:{{SPARK_VERSION}}"}, "image: 'spark:{{SPARK_VERSION}}' is not an image"),
+        ({"image": "spark:{{SPARK_VERSION}}"}, "image: only a manifest's sparkVersion fills"),
+        ({"image": "my spark"}, "image: 'my spark' is not an image"),
         ({"queue_name": None}, "queue: is missing"),
         ({"application": "/home/me/app.jar"}, "application: '/home/me/app.jar' is a path on the"),
         ({"application": "/opt/in-image.py"}, "no file /opt/in-image.py; for a file in the image"),

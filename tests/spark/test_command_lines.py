@@ -91,3 +91,39 @@ def test_a_job_is_named_after_its_application_and_runs_in_the_current_namespace(
 def test_no_job(own, expected):
     with pytest.raises(SpecError, match=expected):
         from_command_line(*own)
+
+
+@pytest.mark.parametrize("before", ["#!/bin/sh\nset -e\n", "\nexport A=b\n", "#\nA=b ", "\nsudo "])
+def test_a_script_is_told_to_keep_only_the_command(before):
+    [problem] = problems(f"{before}spark-submit local:///a.jar", **JOB)
+    assert "line 2: no shell is run, so the command must start with spark-submit" in problem
+
+
+@pytest.mark.parametrize(
+    "program", ["$ spark-submit", '"$SPARK_HOME/bin/spark-submit"', "```sh\n  spark3-submit\\\n"]
+)
+def test_ways_to_name_the_program(program):
+    assert translated(f"{program} local:///a.jar", **JOB).args[-1] == "local:///a.jar"
+
+
+def test_an_argument_that_looks_like_a_manifest():
+    argument = '{\n  "kind": "daily"\n}'
+    assert translated(f"spark-submit local:///a.jar '{argument}'", **JOB).args[-1] == argument
+
+
+def test_sparks_options_after_the_application_are_named():
+    tail = "--conf app.yaml --name x --executor-memory=8g --conf spark.a=b"
+    warnings = translated(f"spark-submit local:///a.jar {tail}", **JOB).spec.warnings
+    assert [warning.partition(":")[0] for warning in warnings] == ["--executor-memory", "--conf"]
+
+
+def test_an_option_among_properties_is_refused():
+    [problem] = problems("spark.a b\n--conf spark.c=d", application="local:///a.jar", **JOB)
+    assert problem.startswith("--conf: is an option of spark-submit")
+
+
+@pytest.mark.parametrize(("argument", "warnings"), [("{{ ds }}", 1), ("{{APP_ID}}", 0)])
+def test_the_command_line_says_that_it_renders_no_jinja(tmp_path, argument, warnings):
+    file = tmp_path / "job.sh"
+    file.write_text((SAMPLES / "command.sh").read_text().replace("007", argument))
+    assert len(from_command_line("--queue", "q", str(file)).spec.warnings) == warnings

@@ -115,3 +115,15 @@ def test_problems_never_quote_a_credential():
     )
     assert len(found) == 4
     assert "s3cr3t" not in str(found)
+
+
+@pytest.mark.parametrize("key", ["executorEnv.DB_PASSWORD", "vendor.token", "driver.vendor.secret"])
+def test_a_credential_under_an_unknown_kubernetes_setting(key):
+    assert_hidden(translated(conf={K8S + key: SECRET}))
+
+
+def test_a_credential_in_a_hook_is_named():
+    hook = {"preStop": {"exec": {"command": ["curl", URL]}}}
+    run = translated(driver={"pod_template": {"spec": {"containers": [{"lifecycle": hook}]}}})
+    [warning] = run.spec.warnings
+    assert "lifecycle of spark-kubernetes-driver: seems to hold a credential" in warning

@@ -228,6 +228,8 @@ def test_all_problems_are_reported_at_once():
         (kubeflow(driver={"labels": {"kueue.x-k8s.io/queue-name": "r"}}), "but r elsewhere"),
         (kubeflow(mode="client"), "spec.mode: the driver always runs in a pod"),
         (kubeflow(monitoring={"exposeDriverMetrics": True}), "spec.monitoring: "),
+        (kubeflow(restartPolicy={"type": "never"}), "must be Never or OnFailure"),
+        (kubeflow(executor={"resources": {"limits": {}}}), "resources: Spark sizes its container"),
         (apache(deploymentMode="ClientMode"), "spec.deploymentMode: "),
         (apache(configMapSpecs=[{"name": "a"}]), "spec.configMapSpecs: create these"),
         (
@@ -240,3 +242,85 @@ def test_all_problems_are_reported_at_once():
 def test_refusals(content, expected):
     [problem] = problems(content)
     assert expected in problem
+
+
+@pytest.mark.parametrize(
+    ("fields", "application", "settings"),
+    [
+        (
+            {"jars": "s3a://b/c.jar", "pyFiles": "local:///a.py"},
+            "local:///a.py",
+            {"spark.jars": "s3a://b/c.jar"},
+        ),
+        (
+            {"jars": "", "pyFiles": "local:///lib.zip,local:///a.py"},
+            "local:///a.py",
+            {"spark.submit.pyFiles": "local:///lib.zip"},
+        ),
+        (
+            {"mainClass": "a.B", "pyFiles": "local:///udf.py"},
+            "local:///app.jar",
+            {"spark.submit.pyFiles": "local:///udf.py"},
+        ),
+        (
+            {"jars": "", "files": "s3a://b/x.csv", "sparkRFiles": "local:///a.R,local:///b.R"},
+            "local:///a.R",
+            {"spark.files": "s3a://b/x.csv,local:///b.R"},
+        ),
+        (
+            {
+                "jars": "local:///a.jar,local:///b.jar",
+                "sparkConf": {"spark.jars": "local:///c.jar"},
+            },
+            "local:///a.jar",
+            {"spark.jars": "local:///c.jar,local:///b.jar,local:///a.jar"},
+        ),
+    ],
+)
+def test_none_of_apaches_files_is_lost(fields, application, settings):
+    run = translated(apache(**fields), image="spark:4")
+    assert run.args[-1] == application
+    assert {key: run.conf[key] for key in settings} == settings
+
+
+@pytest.mark.parametrize(
+    "blank",
+    [
+        {"mode": "", "hadoopConfigMap": "", "restartPolicy": {"type": ""}, "sparkUIOptions": {}},
+        {"driver": {"serviceAccount": "", "image": "", "coreLimit": "", "memoryOverhead": ""}},
+        {"deps": {"packages": [], "jars": []}},
+        {"executor": {"gpu": {"name": "nvidia.com/gpu", "quantity": 0}}},
+        {"monitoring": {"exposeDriverMetrics": "false", "exposeExecutorMetrics": False}},
+    ],
+)
+def test_what_a_chart_leaves_blank_is_not_set(blank):
+    conf = {"spark.jars.packages": "a:b:1"}
+    assert (
+        translated(kubeflow(sparkConf=conf, **blank)).spec
+        == translated(kubeflow(sparkConf=conf)).spec
+    )
+
+
+def test_a_local_job_is_not_warned_of_executors_that_it_never_asked_for():
+    assert translated(kubeflow(sparkConf={"spark.master": "local[*]"})).spec.warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("fields", "paths"),
+    [
+        ({"arguments": ["$(date)", "$$(SPARK_HOME)"]}, []),
+        (
+            {"arguments": ["$(DAY)"], "driver": {"env": [{"name": "DAY", "value": "1"}]}},
+            ["application arguments[0]"],
+        ),
+        ({"driver": {"envVars": {"A": "1", "B": "$(A)"}}}, ["spec.driver.envVars.B"]),
+        ({"executor": {"javaOptions": "-Did=$(SPARK_EXECUTOR_ID)"}}, ["spec.executor.javaOptions"]),
+        (
+            {"executor": {"env": [{"name": "ID", "value": "$(SPARK_EXECUTOR_ID)"}]}},
+            ["spec.executor.env[0]"],
+        ),
+    ],
+)
+def test_a_reference_that_the_kubelet_used_to_expand_is_named(fields, paths):
+    warnings = translated(kubeflow(**fields)).spec.warnings
+    assert [warning.partition(":")[0] for warning in warnings] == paths

@@ -102,6 +102,7 @@ def test_scratch_space_in_memory():
 def test_the_driver_touches_claims_only_when_it_creates_them():
     claim = "executor.volumes.persistentVolumeClaim.data."
     options = {"options.claimName": "OnDemand", "options.storageClass": "ssd", "mount.path": "/d"}
+    options["options.sizeLimit"] = "1Gi"
     owns = K8S + "driver.ownPersistentVolumeClaim"
     assert translated().conf[owns] == "false"
     assert owns not in translated(conf=k8s({claim + k: v for k, v in options.items()})).conf

@@ -2,6 +2,7 @@
 
 from airflow_provider_kueue.inputs.schema import Schema, Types
 from airflow_provider_kueue.kube.objects import Json
+from airflow_provider_kueue.spark.application import RUNNERS
 from airflow_provider_kueue.spark.job import ROLES, Job, Setting
 from airflow_provider_kueue.spark.readers import manifests
 from airflow_provider_kueue.spark.screening import ALWAYS_IN_A_POD
@@ -17,6 +18,12 @@ _IGNORED_TOLERATIONS = {
 _REFUSED = {"configMapSpecs": "create these ConfigMaps beforehand, and remove this"}
 # The operator turns these on, so a migrated job must not lose them.
 _SECURE_DEFAULTS = {"spark.authenticate": True, "spark.io.encryption.enabled": True}
+_FILE_KEYS = {
+    "jars": "spark.jars",
+    "pyFiles": "spark.submit.pyFiles",
+    "files": "spark.files",
+    "sparkRFiles": "spark.files",
+}
 _TYPES: Types = {
     "SparkApplication": {**manifests.MANIFEST_FIELDS, "spec": "spec"},
     "spec": {
@@ -57,9 +64,9 @@ def read_apache(job: Job, document: Json) -> None:
 
     manifests.read_metadata(job, manifest.get("metadata", {}))
     job.set_each("", _SECURE_DEFAULTS, "spec.sparkConf")
-    job.set("spark.files", spec.get("files"), "spec.files")
-    _read_application(job, spec)
     job.set_each("", spec.get("sparkConf"), "spec.sparkConf")
+    _read_files(job, spec)
+    _read_application(job, spec)
     for role in ROLES:
         template = spec.get(f"{role}Spec", {}).get("podTemplateSpec")
         job.add_template(role, template, f"spec.{role}Spec.podTemplateSpec")
@@ -75,15 +82,27 @@ def _read_tolerations(job: Job, tolerations: Json) -> None:
         job.findings.warn(f"{path}.restartConfig", f"ignored: {manifests.USE_RETRIES}")
 
 
+def _read_files(job: Job, spec: Json) -> None:
+    """One of the files listed is the application. The others join those of `sparkConf`."""
+    listed = [
+        (field, uri.strip())
+        for field in _FILE_KEYS
+        for uri in spec.get(field, "").split(",")
+        if uri.strip()
+    ]
+    runnable = [(field, uri) for field, uri in listed if field != "files"]
+    scripts = [(field, uri) for field, uri in runnable if uri.lower().endswith((".py", ".r"))]
+    runs_a_class = spec.get("mainClass", "") not in ("", *RUNNERS.values())
+    if candidates := runnable if runs_a_class else scripts or runnable:
+        field, uri = candidates[0]
+        job.application = Setting(uri, f"spec.{field}")
+        listed.remove(candidates[0])
+    for field, uri in listed:
+        earlier = job.conf.get(_FILE_KEYS[field])
+        job.set(_FILE_KEYS[field], [earlier.value, uri] if earlier else uri, f"spec.{field}")
+
+
 def _read_application(job: Job, spec: Json) -> None:
-    """The application is the first file listed, and the others are its dependencies."""
-    keys = {"jars": "spark.jars", "pyFiles": "spark.submit.pyFiles", "sparkRFiles": "spark.files"}
-    for field, key in keys.items():
-        uris = [uri.strip() for uri in spec.get(field, "").split(",") if uri.strip()]
-        if uris and not job.application:
-            job.application = Setting(uris.pop(0), f"spec.{field}")
-        if uris:
-            job.set(key, uris, f"spec.{field}")
     if "mainClass" in spec:
         job.java_class = Setting(spec["mainClass"], "spec.mainClass")
     job.application_args = spec.get("driverArgs", [])

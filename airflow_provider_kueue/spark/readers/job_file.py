@@ -23,6 +23,11 @@ _EXPECTED = (
 )
 _MANIFEST = re.compile(r"""^[ \t-]*+["']?(apiVersion|kind)["']?[ \t]*:|\A\s*+[{\[]""", re.MULTILINE)
 _COMMAND = re.compile(r"^[^#\n]{0,300}?\bspark\d?-submit\b", re.MULTILINE)
+_COMMAND_LINE = re.compile(r"^(\$ )?\S{0,300}?\bspark\d?-submit\s", re.MULTILINE)
+_API_VERSION = re.compile(r"^apiVersion:", re.MULTILINE)
+_FIRST_WORD = re.compile(
+    r"""^[^\S\n]*+(?:\$ +)?+(?!#)((?:"[^"\n]*+"|[^\s\\]|\\\S)++)""", re.MULTILINE
+)
 _PROPERTY = re.compile(r"^[ \t]*+spark\.\w", re.MULTILINE)
 
 
@@ -42,18 +47,29 @@ def read_job_file(job: Job, content: str | Json, label: str) -> None:
 def _read_text(job: Job, text: str) -> None:
     check_size(len(text.encode(errors="replace")))
     command, setting = _COMMAND.search(text), _PROPERTY.search(text)
-    if _MANIFEST.search(text):
+    start = _COMMAND_LINE.search(text)  # What follows it may be an argument in JSON or YAML.
+    if _MANIFEST.search(text, 0, start.start() if start else len(text)) or _API_VERSION.search(
+        text
+    ):
         _read_manifests(job, read_documents(text))
     elif setting and not (command and command.start() < setting.start()):
         read_properties(job, text)
     elif command:
-        words = split_command(re.sub(r"(?m)^```.*", "", text))  # As pasted from a runbook.
-        if not is_spark_submit(words[0]):
-            raise ValueError("the command must start with spark-submit; remove what is before it")
-        read_spark_submit(job, words)
+        _read_command(job, re.sub(r"(?m)^```.*", "", text))  # As pasted from a runbook.
     else:
         read_documents(text)  # Broken YAML gets its own message.
         raise ValueError(_EXPECTED)
+
+
+def _read_command(job: Job, text: str) -> None:
+    first = _FIRST_WORD.search(text)
+    if first and not is_spark_submit(re.sub("[\"']", "", first[1])):
+        line = text.count("\n", 0, first.start(1)) + 1
+        raise ValueError(
+            f"line {line}: no shell is run, so the command must start with spark-submit; remove "
+            "what is before it, and give variables as --conf or env_vars"
+        )
+    read_spark_submit(job, split_command(text))
 
 
 def _read_manifests(job: Job, documents: list[Any]) -> None:

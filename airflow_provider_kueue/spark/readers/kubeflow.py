@@ -4,7 +4,8 @@ from airflow_provider_kueue.inputs.findings import child
 from airflow_provider_kueue.inputs.pod_templates import all_containers, merged
 from airflow_provider_kueue.inputs.schema import Schema
 from airflow_provider_kueue.kube.objects import Json
-from airflow_provider_kueue.spark.allocation import DYNAMIC, INSTANCES
+from airflow_provider_kueue.spark.allocation import DYNAMIC, INSTANCES, is_driver_only
+from airflow_provider_kueue.spark.conf import Conf
 from airflow_provider_kueue.spark.job import (
     IMAGE,
     K8S,
@@ -16,6 +17,7 @@ from airflow_provider_kueue.spark.job import (
     container_name,
     env_prefix,
 )
+from airflow_provider_kueue.spark.pods import REFERENCE
 from airflow_provider_kueue.spark.readers import manifests
 from airflow_provider_kueue.spark.readers.arguments import DEPENDENCY_KEYS, ROLE_KEYS
 from airflow_provider_kueue.spark.readers.kubeflow_types import TYPES
@@ -91,13 +93,18 @@ _REFUSED = {
     ),
 }
 _REFUSED_OF_ROLE = {
-    "memoryLimit": "Spark sets the limit to the request, which Kueue counts; raise memoryOverhead"
+    "memoryLimit": "Spark sets the limit to the request, which Kueue counts; raise memoryOverhead",
+    "resources": "Spark sizes its container; use cores, coreRequest, coreLimit, memory and gpu",
 }
 
 
 def read_kubeflow(job: Job, document: Json) -> None:
     manifest = Schema(job.findings, TYPES).conform(document, "SparkApplication", "") or {}
-    spec = manifest.get("spec", {})
+    spec = _filled_in(manifest.get("spec", {}))
+    for part in spec.keys() & {*ROLES, "deps", "restartPolicy"}:
+        spec[part] = _filled_in(spec[part])
+    if not any(spec.get("monitoring", {}).values()):  # Switched off.
+        spec.pop("monitoring", None)
     manifests.warn_of_ignored(job, spec, _IGNORED, "spec")
     manifests.refuse_unsupported(job, spec, _REFUSED, "spec")
     _read_restart_policy(job, spec.get("restartPolicy", {}))
@@ -115,11 +122,18 @@ def read_kubeflow(job: Job, document: Json) -> None:
     _read_allocation(job, spec.get("dynamicAllocation", {}))
 
 
+def _filled_in(fields: Json) -> Json:
+    """Charts write `""` and `[]` for what is not set."""
+    return {name: value for name, value in fields.items() if value not in ("", [], {})}
+
+
 def _read_restart_policy(job: Job, policy: Json) -> None:
     if policy.get("type") == "OnFailure":
         job.findings.warn("spec.restartPolicy", f"ignored: {manifests.USE_RETRIES}")
-    elif policy.get("type", "Never") != "Never":
+    elif policy.get("type") == "Always":
         job.findings.refuse("spec.restartPolicy.type", manifests.RESTARTS_FOREVER)
+    elif policy.get("type", "Never") != "Never":
+        job.findings.refuse("spec.restartPolicy.type", "must be Never or OnFailure")
 
 
 def _read_application(job: Job, spec: Json) -> None:
@@ -141,8 +155,8 @@ def _read_allocation(job: Job, dynamic: Json) -> None:
         job.set_fields(_DYNAMIC_KEYS, dynamic, "spec.dynamicAllocation")
     elif dynamic.keys() - {"enabled"}:
         job.findings.warn("spec.dynamicAllocation", "ignored: enabled is not true")
-    enabled = job.conf.get(DYNAMIC + "enabled")
-    if INSTANCES not in job.conf and not (enabled and enabled.value.lower() == "true"):
+    conf = Conf(job.conf, job.findings)
+    if not (INSTANCES in conf or conf.flag(DYNAMIC + "enabled") or is_driver_only(conf)):
         job.set(INSTANCES, 1, "spec.executor.instances")  # The operator's default; Spark's is 2.
 
 
@@ -163,16 +177,28 @@ def _read_role(job: Job, role: str, spec: Json) -> None:
             )
         elif kind != "Generic":
             job.findings.refuse(origin, f"secretType must be Generic, {' or '.join(_SECRET_TYPES)}")
+    _warn_of_late_variables(job, fields, path)
     job.add_template(role, fields.get("template"), f"{path}.template")
     patch = merged(_pod_patch(job, role, spec), _config_maps(job, role, spec).template(role))
     job.templates.append(Template(role, patch, path))
+
+
+def _warn_of_late_variables(job: Job, fields: Json, path: str) -> None:
+    """The webhook puts `env` after Spark's variables. A pod template can only put it before."""
+    own = {variable.get("name") for variable in fields.get("env", ())}
+    late = {*fields.get("envVars", ()), *fields.get("envSecretKeyRefs", ())}
+    for index, variable in enumerate(fields.get("env", ())):
+        for name in REFERENCE.findall(variable.get("value", "")):
+            if name not in own and (name in late or name.startswith("SPARK_")):
+                reason = f"$({name}) is set too late to be expanded; define it earlier in env"
+                job.findings.warn(child(f"{path}.env", index), reason)
 
 
 def _pod_patch(job: Job, role: str, spec: Json) -> Json:
     fields = spec.get(role, {})
     container = {name: fields[name] for name in _CONTAINER_FIELDS if name in fields}
     container["name"] = container_name(role)
-    if gpu := fields.get("gpu"):
+    if (gpu := fields.get("gpu")) and gpu.get("quantity") != 0:
         if gpu.get("name") and gpu.get("quantity", 0) > 0:
             container["resources"] = {"limits": {gpu["name"]: str(gpu["quantity"])}}
         else:

@@ -32,6 +32,10 @@ _KEYS = {
 _PROPERTIES = ("--properties-file", "--extra-properties-file")
 _CONF = ("--conf", "-c")
 _TAKE_A_VALUE = {*_KEYS, *_PROPERTIES, *_CONF, "--class", "--proxy-user"}
+# Options that an application is unlikely to have too.
+_MISPLACED = re.compile(
+    r" (--conf(?=[ =]spark\.)|--(?:num-executors|(?:driver|executor)-(?:cores|memory))(?=[ =]))"
+)
 _IGNORED_SWITCHES = {
     "--verbose": "there is no spark-submit process to report on",
     "-v": "there is no spark-submit process to report on",
@@ -73,6 +77,9 @@ def read_spark_submit(job: Job, words: Sequence[str]) -> None:
         for index, argument in enumerate(reversed(pending)):
             with job.findings.at(child("application arguments", index)):
                 job.application_args.append(to_text(argument))
+        for option in _MISPLACED.findall(" ".join(["", *job.application_args, ""])):
+            reason = "follows the application, which gets it as an argument; for Spark, move it up"
+            job.findings.warn(option, reason)
 
 
 def _take_options(job: Job, pending: list[str]) -> list[tuple[str, str]]:
