@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import jinja2
@@ -31,6 +32,17 @@ def render_text(
     if len(values) == 1 and isinstance(values[0], dict | list | tuple | None):
         return values[0]
     return "".join(map(str, pieces))
+
+
+@contextmanager
+def rendering_file(name: str) -> Iterator[None]:
+    """Jinja's errors don't say which file they are in, and a retry would only repeat them."""
+    try:
+        yield
+    except (jinja2.TemplateSyntaxError, jinja2.UndefinedError) as error:
+        line = f", line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
+        advice = "correct it, or put text that isn't Jinja in {% raw %}"
+        raise ValueError(f"can't render {name}{line}: {error.message}; {advice}") from None
 
 
 class _Lookups:

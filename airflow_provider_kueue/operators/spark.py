@@ -15,7 +15,7 @@ from airflow_provider_kueue.errors import SpecError
 from airflow_provider_kueue.inputs.files import read_file
 from airflow_provider_kueue.inputs.models import plain
 from airflow_provider_kueue.operators.base import RunOperator
-from airflow_provider_kueue.operators.rendering import render_text, texts_in
+from airflow_provider_kueue.operators.rendering import render_text, rendering_file, texts_in
 from airflow_provider_kueue.spark.models import Dependencies, Driver, Executor
 
 if TYPE_CHECKING:
@@ -179,10 +179,14 @@ class KueueSparkDriverOperator(RunOperator):
     def _read(self, name: str, context: Context) -> str:
         dag = self.get_dag()
         folders = [dag.folder, *(dag.template_searchpath or ())] if dag else []
-        text = read_file(name, [Path(folder) for folder in folders])
+        paths = [Path(folder) for folder in folders]
+        if self._job_file_name:  # What a job file names may lie beside it.
+            paths += [(path / self._job_file_name).parent for path in paths]
+        text = read_file(name, list(dict.fromkeys(paths)))
         if name.endswith(".py"):  # Python has its own use for double braces.
             return text
-        return str(self.render_template(text, context))
+        with rendering_file(name):
+            return str(self.render_template(text, context))
 
     def _mask_confidential(self, context: Context) -> None:
         """Airflow stores the rendered fields before the task executes, so this can't wait."""

@@ -136,6 +136,23 @@ def test_a_missing_file_is_a_spec_error(dag, tmp_path):
         run_of(from_file("a.yaml"))
 
 
+@pytest.mark.parametrize(
+    ("comment", "expected"),
+    [("{{ nope }}", "a.yaml: 'nope' is undefined"), ("{{ .Values.x }}", "a.yaml, line 14: ")],
+)
+def test_a_file_that_does_not_render_is_named(dag, tmp_path, comment, expected):
+    (tmp_path / "a.yaml").write_text(f"{MANIFEST}# {comment}")
+    with pytest.raises(SpecError, match=f"application_file: can't render {expected}"):
+        run_of(from_file("a.yaml"))
+
+
+def test_what_a_job_file_names_may_lie_beside_it(dag, tmp_path):
+    (tmp_path / "jobs").mkdir()
+    (tmp_path / "jobs/app.py").write_text("pass")
+    (tmp_path / "jobs/a.sh").write_text(f"spark-submit -c {K8S}container.image=spark:4 app.py")
+    assert run_of(from_file("jobs/a.sh")).files["app.py"] == "pass"
+
+
 def test_pod_template_files_are_rendered_and_python_is_not(dag, tmp_path):
     (tmp_path / "pod.yaml").write_text("metadata: {labels: {day: {{ ds }} }}")
     (tmp_path / "app.py").write_text("print(f'{{x}}')\n")
