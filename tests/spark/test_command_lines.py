@@ -127,3 +127,8 @@ def test_the_command_line_says_that_it_renders_no_jinja(tmp_path, argument, warn
     file = tmp_path / "job.sh"
     file.write_text((SAMPLES / "command.sh").read_text().replace("007", argument))
     assert len(from_command_line("--queue", "q", str(file)).spec.warnings) == warnings
+
+
+def test_colour_codes_are_named():
+    [problem] = problems("\x1b[32m# Nightly\x1b[0m\nspark-submit local:///a.jar", **JOB)
+    assert "colour codes" in problem

@@ -62,6 +62,8 @@ def _read_text(job: Job, text: str) -> None:
 
 
 def _read_command(job: Job, text: str) -> None:
+    if "\x1b[" in text:
+        raise ValueError("remove the terminal's colour codes")
     first = _FIRST_WORD.search(text)
     if first and not is_spark_submit(re.sub("[\"']", "", first[1])):
         line = text.count("\n", 0, first.start(1)) + 1

@@ -55,8 +55,6 @@ def split_command(text: str) -> list[str]:
 
 
 def _problem(kind: str, content: str, following: str, *, ended: bool, is_program: bool) -> str:
-    if "\x1b" in content:
-        return "remove the terminal's colour codes"
     if ended:
         return "expected one command; end the line above with \\, or remove what follows it"
     if kind == "unclosed":
