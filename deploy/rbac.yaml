@@ -60,14 +60,15 @@ subjects:
     name: airflow
     namespace: spark
 ---
-# Flavors say where admitted pods go; the classes give a Workload its priority.
+# Flavors say where admitted pods go, the classes give a Workload its priority, and a ClusterQueue
+# shows whether a job can ever fit.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: airflow-kueue
 rules:
   - apiGroups: [kueue.x-k8s.io]
-    resources: [resourceflavors, workloadpriorityclasses]
+    resources: [clusterqueues, resourceflavors, workloadpriorityclasses]
     verbs: [get]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]

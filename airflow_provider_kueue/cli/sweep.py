@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_age,
         default=Ages.abandoned,
         metavar="AGE",
-        help="end admitted runs that no one has started for this long (default: 1h)",
+        help="end runs that have needed tending for this long (default: 1h)",
     )
 
 

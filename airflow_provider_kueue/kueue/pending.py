@@ -1,21 +1,29 @@
 """Why a Workload waits, and whether waiting can help."""
 
 import re
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 from airflow_provider_kueue.kube.quantities import parse_quantity
 from airflow_provider_kueue.kueue.workloads import Workload
 
-# Kueue gives one reason for each flavor that it tried, in prose.
-_PASSING = re.compile(r"insufficient unused quota|preempti|topology|is inactive", re.IGNORECASE)
-_LASTING = re.compile(
-    r"Queue \S+ (doesn't exist|not found)|unavailable in ClusterQueue|untolerated taint"
-    r"|doesn't match (node affinity|ClusterQueue selector)|LimitRange|resources validation failed"
+# Kueue explains itself in prose, with one reason for each flavor that it tried.
+_PASSING = re.compile(r"insufficient unused quota|Pending the preemption|allows? to fit")
+_WRONG_QUEUE = re.compile(
+    r"Queue \S+ (doesn't exist|not found)|unavailable in ClusterQueue|doesn't match ClusterQueue"
+    r"|LimitRange|resources validation failed"
 )
-_TOO_LARGE = re.compile(
-    r"(?:podsets requests \((?P<before>\S+)\) \+ current podset request \((?P<asked>\S+)\) > "
-    r"maximum capacity \(|request > maximum capacity \((?P<total>\S+) > )(?P<capacity>[^)\s]+)\)"
+_WRONG_FLAVOR = re.compile(
+    r"untolerated taint .*? in flavor ([-.\w]+)|flavor (\S+) doesn't match node affinity"
+    r'|Flavor "(\S+)" (?:does not support|supports only|does not contain the requested level)'
 )
+_SMALL_FLAVOR = re.compile(
+    r"in flavor (?P<flavor>\S+), (?:previously considered podsets requests \((?P<before>\S+)\) \+ "
+    r"current podset request \((?P<asked>\S+)\) > maximum capacity \(|request > maximum capacity "
+    r"\((?P<total>\S+) > )(?P<capacity>[^)\s]+)\)"
+)
+
+FlavorGroups = Sequence[Sequence[str]]
 
 
 def waiting_reason(workload: Workload) -> str:
@@ -37,20 +45,27 @@ def waiting_reason(workload: Workload) -> str:
     return reason
 
 
-def is_hopeless(workload: Workload) -> bool:
+def is_hopeless(workload: Workload, flavor_groups: Callable[[], FlavorGroups]) -> bool:
     """Whether Kueue says that no amount of free quota would admit the Workload.
 
-    In doubt it is not: a wrong yes fails a good job. A quota of zero is how admins pause a queue.
+    In doubt it is not: a wrong yes fails a good job. Kueue resumes each search after the flavor
+    that it last tried, so its reasons count only if they rule out a whole resource group of the
+    ClusterQueue. `flavor_groups` gives those, and is called only when they matter.
     """
     reason = waiting_reason(workload)
     if workload.has_quota or not workload.active or _PASSING.search(reason):
         return False
-    sizes = list(_TOO_LARGE.finditer(reason))
-    if len(sizes) != reason.count("maximum capacity"):
+    if _WRONG_QUEUE.search(reason):
+        return True
+    wrong = {"".join(names) for names in _WRONG_FLAVOR.findall(reason)}
+    sizes, share = list(_SMALL_FLAVOR.finditer(reason)), _least_share(workload)
+    if not wrong and not any(_too_small(size, share, alone=True) for size in sizes):
         return False
-    if not all(_too_large(size, _least_share(workload)) for size in sizes):
-        return False
-    return bool(sizes or _LASTING.search(reason))
+    for group in flavor_groups():
+        small = {size["flavor"] for size in sizes if _too_small(size, share, alone=len(group) == 1)}
+        if set(group) <= wrong | small:
+            return True
+    return False
 
 
 def _least_share(workload: Workload) -> Decimal:
@@ -59,8 +74,11 @@ def _least_share(workload: Workload) -> Decimal:
     return Decimal(partial[0]["minCount"]) / partial[0]["count"] if partial else Decimal(1)
 
 
-def _too_large(size: re.Match[str], share: Decimal) -> bool:
-    asked = (
-        parse_quantity(size["before"] or 0) + parse_quantity(size["asked"] or size["total"]) * share
-    )
-    return 0 < parse_quantity(size["capacity"]) < asked
+def _too_small(size: re.Match[str], share: Decimal, *, alone: bool) -> bool:
+    """Earlier pod sets count only against a flavor that is alone: they could take another.
+
+    A quota of zero is how admins pause a queue.
+    """
+    asked = parse_quantity(size["asked"] or size["total"]) * share
+    before = parse_quantity(size["before"] or 0) if alone else 0
+    return 0 < parse_quantity(size["capacity"]) < before + asked

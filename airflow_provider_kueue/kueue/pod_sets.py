@@ -11,6 +11,8 @@ from airflow_provider_kueue.kueue.roles import Role, RunSpec
 from airflow_provider_kueue.kueue.workloads import GROUP
 
 MOST_POD_SETS = 8
+# The record has an entry for each, and must fit in the 256 KiB that annotations may take.
+MOST_PODS = 1024
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,12 @@ def _problems(spec: RunSpec) -> Iterator[str]:
         yield (
             f"roles: there are {len(names)}, but a Workload has at most {MOST_POD_SETS} pod sets. "
             "Give pods of one shape one role"
+        )
+    # A pod that we create has two entries.
+    if (size := sum(role.count * (1 if role.generated else 2) for role in spec.roles)) > MOST_PODS:
+        yield (
+            f"roles: a run holds {MOST_PODS} pods at most, counting twice those that no driver "
+            f"generates, and this one comes to {size}. Use fewer and larger pods"
         )
     if sum(role.min_count is not None for role in spec.roles) > 1:
         yield "roles: Kueue admits only one role partially. Give a minimum to just one"

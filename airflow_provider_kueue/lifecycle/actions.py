@@ -22,6 +22,15 @@ class ReadFlavor:
 
 
 @dataclass(frozen=True)
+class ListQueueFlavors:
+    """Find the flavors of each resource group of the ClusterQueue behind a LocalQueue."""
+
+    queue_name: str
+    reason: str
+    """Why the run waits: when that changes, the queue may have too."""
+
+
+@dataclass(frozen=True)
 class ExplainPod:
     """Find the latest warning event of a pod. A missing volume shows nowhere else."""
 
@@ -102,7 +111,7 @@ class DeletePod:
         return Request("DELETE", PODS.path(namespace, self.pod.name), options)
 
 
-Question = ReadFlavor | ExplainPod | NameWorkload
+Question = ReadFlavor | ListQueueFlavors | ExplainPod | NameWorkload
 WorkloadWrite = WriteRecord | WriteStatus | CreateWorkload | DeleteWorkload
 Write = WorkloadWrite | CreatePod | PatchPod | DeletePod
 Action = Reread | Question | Write

@@ -4,9 +4,15 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from airflow_provider_kueue.kube.failures import ClusterError, UnavailableError
-from airflow_provider_kueue.kube.objects import EVENTS, PODS, Json
+from airflow_provider_kueue.kube.objects import EVENTS, PODS, Json, Request
 from airflow_provider_kueue.kueue import marks
-from airflow_provider_kueue.lifecycle.actions import ExplainPod, NameWorkload, Question, ReadFlavor
+from airflow_provider_kueue.lifecycle.actions import (
+    ExplainPod,
+    ListQueueFlavors,
+    NameWorkload,
+    Question,
+    ReadFlavor,
+)
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.runs import RunWorkload
 from airflow_provider_kueue.lifecycle.view import View, parse_pod
@@ -42,10 +48,20 @@ async def answer(cluster: Cluster, namespace: str, question: Question) -> Any:
     try:
         if isinstance(question, ExplainPod):
             return await _latest_warning(cluster, namespace, question)
+        if isinstance(question, ListQueueFlavors):
+            return await _flavor_groups(cluster, namespace, question.queue_name)
         return await _workload_name(cluster, namespace, question)
     except ClusterError:
-        # These two only improve a message, which is no reason to hold the run up.
-        return ""
+        # A run can do without these answers, so they are no reason to hold it up.
+        return None
+
+
+async def _flavor_groups(cluster: Cluster, namespace: str, queue_name: str) -> list[list[str]]:
+    local = Request("GET", (await cluster.kueue("localqueues")).path(namespace, queue_name))
+    name = (await cluster.api.send(local))["spec"]["clusterQueue"]
+    queue = Request("GET", (await cluster.kueue("clusterqueues")).path(None, name))
+    groups = (await cluster.api.send(queue))["spec"].get("resourceGroups") or ()
+    return [[flavor["name"] for flavor in group["flavors"]] for group in groups]
 
 
 async def _latest_warning(cluster: Cluster, namespace: str, pod: ExplainPod) -> str:

@@ -57,8 +57,8 @@ class Runner:
         self._view.demand = verdict.model_copy(update={"at": at})
         self._changed.set()
 
-    async def drive(self, goal: Goal = finished) -> Report:
-        """Drive the run until it reaches the goal, or is over."""
+    async def drive(self, goal: Goal = finished, patience: float | None = None) -> Report:
+        """Drive the run until it reaches the goal or is over. Past `patience`, TimeoutError."""
         view = self._view
         workloads, pods = await persistently(lambda: self._cluster.watches(view.ref.namespace))
         with (
@@ -68,9 +68,10 @@ class Runner:
             pods.subscribe(view.ref.name, self._listener(view.see_pod, view.lose_pod)),
         ):
             try:
-                await workloads.listed()
-                await pods.listed()
-                await self._steer(goal)
+                async with asyncio.timeout(patience):
+                    await workloads.listed()
+                    await pods.listed()
+                    await self._steer(goal)
                 report = Report.of(view.ref, view.workload, gone=view.workload_gone)
                 if report.verdict and self._pod_log != "never":
                     await self._follower.drain(view)

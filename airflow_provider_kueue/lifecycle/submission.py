@@ -6,7 +6,6 @@ the pods' owner; until then no runner starts them.
 """
 
 import asyncio
-import time
 from collections.abc import Awaitable, Iterable
 from typing import TypeVar
 
@@ -20,17 +19,15 @@ from airflow_provider_kueue.kube.failures import (
     UnavailableError,
 )
 from airflow_provider_kueue.kube.objects import PODS, Json, Request, resource_of
-from airflow_provider_kueue.kueue import marks, pod_sets
+from airflow_provider_kueue.kueue import pod_sets
 from airflow_provider_kueue.kueue.roles import RunSpec
-from airflow_provider_kueue.lifecycle import lookups, manifests, preflight, retiring
+from airflow_provider_kueue.lifecycle import earlier_tries, manifests, preflight, retiring
 from airflow_provider_kueue.lifecycle.cluster import Cluster
-from airflow_provider_kueue.lifecycle.decide import due_verdict
 from airflow_provider_kueue.lifecycle.narrator import Log
 from airflow_provider_kueue.lifecycle.plan import Origin, Plan
 from airflow_provider_kueue.lifecycle.policy import Policy
 from airflow_provider_kueue.lifecycle.record import Record
 from airflow_provider_kueue.lifecycle.runs import RunRef, RunWorkload
-from airflow_provider_kueue.lifecycle.view import View
 from airflow_provider_kueue.lifecycle.wording import request_of
 
 T = TypeVar("T")
@@ -49,7 +46,9 @@ async def submit(
     pod_sets.check(spec)
     priorities = await persistently(lambda: preflight.check(cluster, spec), _PATIENCE)
     plan = manifests.plan_for(spec, policy, origin, priorities.of_growth)
-    if origin and (earlier := await _take_over(cluster, spec.namespace, origin, plan, log)):
+    if origin and (
+        earlier := await earlier_tries.take_over(cluster, spec.namespace, origin, plan, log)
+    ):
         log.info("Reattached to Workload %s, which an earlier try left", earlier.name)
         return earlier
     try:
@@ -64,50 +63,6 @@ async def submit(
         *(workload.name, spec.queue_name, spec.namespace, request_of(workload)),
     )
     return workload
-
-
-async def _take_over(
-    cluster: Cluster, namespace: str, origin: Origin, plan: Plan, log: Log
-) -> RunWorkload | None:
-    """Retire all that earlier tries left, except one run that can go on."""
-    selector = f"{marks.TASK}={origin.task_key}"
-    workloads = await persistently(lambda: cluster.workloads(namespace, selector), _PATIENCE)
-    pods = await persistently(lambda: cluster.pods(namespace, selector), _PATIENCE)
-    half_made = {pod.run for pod in pods if not pod.owners}
-    heir = None
-    for workload in workloads:
-        if (
-            not heir
-            and workload.name not in half_made
-            and await _can_go_on(cluster, workload, origin, plan)
-        ):
-            heir = workload
-        elif not _is_kept(workload, origin):
-            log.info("Retiring Workload %s, which an earlier try left", workload.name)
-            await retiring.retire(cluster, workload.ref, "A later try of the task replaced the run")
-    for name in {pod.run for pod in pods} - {workload.name for workload in workloads}:
-        await retiring.retire(cluster, RunRef(namespace, name), "Its Workload was never created")
-    return heir
-
-
-async def _can_go_on(cluster: Cluster, workload: RunWorkload, origin: Origin, plan: Plan) -> bool:
-    earlier = workload.plan
-    retried = earlier.origin is not None and origin.is_retry_of(earlier.origin)
-    if not retried or earlier.fingerprint != plan.fingerprint or workload.deleting:
-        return False
-    view = View(workload.ref)
-    view.see_workload(workload)
-    await persistently(lambda: lookups.reread(cluster, view), _PATIENCE)
-    verdict = (due_verdict(view, time.time()) or view.workload or workload).record.verdict
-    return not view.workload_gone and (verdict is None or verdict.succeeded)
-
-
-def _is_kept(workload: RunWorkload, origin: Origin) -> bool:
-    """Whether it is over, and stays for debugging. One with this try's name has to make way."""
-    plan, verdict = workload.plan, workload.record.verdict
-    same_try = plan.origin is not None and plan.origin.try_number == origin.try_number
-    over = verdict and workload.holding("Finished") and not same_try
-    return bool(verdict and over and plan.policy.keeps_pods(verdict.succeeded))
 
 
 async def _create_all(

@@ -1,6 +1,7 @@
 """Removes what finished and abandoned runs have left."""
 
 import asyncio
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,8 @@ from airflow_provider_kueue.lifecycle.actions import DeletePod, Write, WriteReco
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.decide import due_verdict
 from airflow_provider_kueue.lifecycle.record import Verdict
+from airflow_provider_kueue.lifecycle.rules.draft import Clock, Draft, is_held, role_of
+from airflow_provider_kueue.lifecycle.rules.seating import free_seats, waiting_workers
 from airflow_provider_kueue.lifecycle.runs import RunWorkload
 from airflow_provider_kueue.lifecycle.stored import UnreadableError
 from airflow_provider_kueue.lifecycle.view import View
@@ -31,7 +34,7 @@ class Ages:
     finished: timedelta = timedelta(days=1)
     """How long a finished run stays, for its task to collect the verdict and for debugging."""
     abandoned: timedelta = timedelta(hours=1)
-    """How long a run may sit admitted with no one starting it, or a pod with no Workload."""
+    """How long a run may wait for a runner to act, or a pod may be without a Workload."""
 
 
 @dataclass(frozen=True)
@@ -99,16 +102,35 @@ def _chore_for(view: View, root: RunWorkload, ages: Ages, now: float) -> Chore |
         return Chore("finish", root, f"it has ended ({record.verdict.reason})")
     if (write := due_verdict(view, now)) and write.record.verdict:
         return Chore("finish", root, f"it has ended ({write.record.verdict.reason})", write)
-    idle = now - root.admitted.since if root.admitted and not record.admission else -1
-    if idle < ages.abandoned.total_seconds():
+    since, what = min(_neglects(view, root, now), default=(math.inf, ""))
+    if now - since < ages.abandoned.total_seconds():
         return None
-    why = f"it was admitted {duration(idle)} ago and no one has started it"
+    why = f"{what} {duration(now - since)} ago, and no one has acted on that"
     verdict = Verdict(
         fault="infrastructure", reason="Abandoned", message=f"The run was swept: {why}", at=now
     )
     return Chore(
         "finish", root, why, WriteRecord(root, record.model_copy(update={"verdict": verdict}))
     )
+
+
+def _neglects(view: View, root: RunWorkload, now: float) -> Iterator[tuple[float, str]]:
+    """What any runner would have acted on at once, and when it happened."""
+    record = root.record
+    if root.admitted and not record.admission:
+        yield root.admitted.since, "it was admitted"
+    if root.has_quota and (evicted := root.holding("Evicted")):
+        yield evicted.since, "it was evicted"
+    if root.admitted and record.admission:
+        # By the seats as stored: one that has only just come free is not yet neglected.
+        draft = Draft(view, root, Clock(now))
+        free = free_seats(draft, record.admission)
+        for pod in waiting_workers(draft):
+            if free[role_of(pod)] > 0:
+                yield pod.created_at, f"pod {pod.name} asked for its quota"
+        for uid, seat in record.seats.items():
+            if uid in view.pods and is_held(view.pods[uid]):
+                yield seat.since, f"pod {seat.pod} was given its quota"
 
 
 async def _do(cluster: Cluster, namespace: str, chore: Chore) -> bool:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from airflow.sdk import Context
 
 from airflow_provider_kueue.kube.failures import ClusterError, QuotaExceededError
-from airflow_provider_kueue.kube.names import unique_name
+from airflow_provider_kueue.kube.names import is_dns_label, unique_name
+from airflow_provider_kueue.kueue.pod_sets import check
 from airflow_provider_kueue.lifecycle.plan import Origin
 from airflow_provider_kueue.lifecycle.report import Report
 from airflow_provider_kueue.lifecycle.result import RunResult
@@ -29,17 +30,21 @@ def submit_and_track(
     origin, policy = _origin(context), task._policy()
     name = unique_name(f"{origin.task_id}-{origin.dag_id}", origin.task_key, origin.try_number)
     namespace = task.namespace or tracker.connection(task.kubernetes_conn_id).default_namespace()
-    spec = task._build_spec(context, name=name, default_namespace=namespace)
-    for warning in spec.warnings:
-        task.log.warning("%s", warning)
     limit = task.execution_timeout
-    order = tracker.order = Order(
+    order = Order(
         kubernetes_conn_id=task.kubernetes_conn_id,
-        namespace=spec.namespace,
-        workload=spec.name,
+        namespace=namespace,
+        workload=name,
         until="finished" if task.wait_until == "finished" else "admitted",
         deadline=started_at + limit.total_seconds() if limit else None,
     )
+    # From here on a failure retires what earlier tries left, as far as its namespace is known.
+    tracker.origin, tracker.order = origin, order if is_dns_label(namespace) else None
+    spec = task._build_spec(context, name=name, default_namespace=namespace)
+    check(spec)
+    for warning in spec.warnings:
+        task.log.warning("%s", warning)
+    tracker.order = order = order.model_copy(update={"namespace": spec.namespace})
     while True:
         try:
             workload = tracker.call(lambda cluster: submit(cluster, spec, policy, task.log, origin))

@@ -15,7 +15,7 @@ class KueueSweepOperator(BaseOperator):
     :param namespace: Defaults to the connection's, then to that of its credentials.
     :param kubernetes_conn_id: A connection of type ``kubernetes``.
     :param finished_for: Remove runs that finished this long ago.
-    :param abandoned_for: End admitted runs that no one has started for this long.
+    :param abandoned_for: End runs that have needed tending for this long.
     :param dry_run: Only say what would be done.
     """
 

@@ -28,6 +28,8 @@ from airflow_provider_kueue.kube import logs
 from airflow_provider_kueue.kube.failures import ClusterError
 from airflow_provider_kueue.lifecycle import retiring
 from airflow_provider_kueue.lifecycle.cluster import Cluster
+from airflow_provider_kueue.lifecycle.earlier_tries import retire_all
+from airflow_provider_kueue.lifecycle.plan import Origin
 from airflow_provider_kueue.lifecycle.record import Verdict
 from airflow_provider_kueue.lifecycle.report import Report
 from airflow_provider_kueue.lifecycle.result import RunResult
@@ -62,6 +64,8 @@ class Tracker:
         self.connection = cache(read_connection)
         self.order: Order | None = None
         """The run that this task answers for."""
+        self.origin: Origin | None = None
+        """Set by a task that submits, which also answers for its earlier tries' runs."""
 
     def __enter__(self) -> Self:
         return self
@@ -73,6 +77,8 @@ class Tracker:
         traceback: TracebackType | None,
     ) -> None:
         if isinstance(error, SpecError):
+            if self.origin and self.origin.try_number > 1:
+                self.release("A later try of its task was refused")
             raise KueueSpecError(str(error)) from None
         if isinstance(error, ClusterError):
             self.give_up("Its task lost track of it")
@@ -140,7 +146,10 @@ class Tracker:
     def release(self, why: str, patience: float = _RELEASE_PATIENCE) -> None:
         if (order := self.order) and order is not self._released:
             self._released = order
-            self._tidy(lambda cluster: retiring.retire(cluster, order.ref, why, patience))
+            if order.workload_uid is None and (origin := self.origin):
+                self._tidy(lambda cluster: retire_all(cluster, order.ref, origin, why, patience))
+            else:
+                self._tidy(lambda cluster: retiring.retire(cluster, order.ref, why, patience))
 
     def give_up(self, why: str) -> None:
         """A retry reattaches to the run, so it is released only if none is coming."""

@@ -1,6 +1,5 @@
 """A sensor's work: from an operator's output to the run's result."""
 
-import asyncio
 import time
 from typing import TYPE_CHECKING
 
@@ -51,9 +50,9 @@ def take_over(
 
 
 async def _visit(cluster: Cluster, order: Order, log: Log) -> Report | None:
+    runner = Runner(cluster, order.ref, log, pod_log="at_end")
     try:
-        async with asyncio.timeout(_LONGEST_VISIT):
-            return await Runner(cluster, order.ref, log, pod_log="at_end").drive(goals.settled)
+        return await runner.drive(goals.settled, _LONGEST_VISIT)
     except TimeoutError:
         return None
 

@@ -82,6 +82,21 @@ def test_each_role_gets_its_own_flavor(tenant, submit, shape):
     assert run.finish().result["flavors"] == {"driver": [small], "worker": [spot]}
 
 
+def test_a_busy_flavor_is_not_mistaken_for_an_impossible_one(tenant, submit, shape):
+    """Kueue's last word on this job is only that its driver may not use the second flavor."""
+    spot = tenant.create_flavor("spot", nodeTaints=[{"key": "spot", "effect": "NoSchedule"}])
+    tenant.set_flavors({flavor: {"cpu": 3, "memory": "1Gi"} for flavor in (tenant.flavor, spot)})
+    blocker = submit(driver(shape(cpu="2")))
+    blocker.wait_until("Admitted")
+    run = submit(driver(shape("true")), workers(shape(), 2), timeouts={"inadmissible": 0.001})
+    run.story.wait_for("Waiting in queue")
+    wait_until_running(tenant, blocker.driver)
+
+    make_exit(tenant, blocker.driver, 0)
+
+    assert run.finish().result["outcome"] == "succeeded"
+
+
 def test_a_selector_that_no_flavor_allows_fails_the_run(tenant, submit, shape):
     flavor = tenant.create_flavor("on-demand", nodeLabels={"pool": "on-demand"})
     tenant.set_flavors({flavor: {"cpu": 8, "memory": "1Gi"}})

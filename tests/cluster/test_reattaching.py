@@ -2,8 +2,10 @@
 
 import pytest
 
+from airflow_provider_kueue import KueueSpecError
 from airflow_provider_kueue.lifecycle.plan import Origin
 from tests.support.puppets import driver, make_exit, wait_until_running
+from tests.support.tasks import PuppetOperator, TaskRun
 from tests.support.waiting import wait_for
 
 FIRST = Origin(dag_id="etl", task_id="rollup", run_id="monday", try_number=1, max_tries=2)
@@ -75,3 +77,18 @@ def test_a_failed_run_that_is_kept_for_debugging_survives_the_retry(tenant, subm
     submit(driver(shape("exit 1")), origin=RETRY, keep_pods="on_failure").reports()
 
     assert len(tenant.pods()) == 2
+
+
+def test_a_retry_that_is_refused_takes_the_earlier_run_with_it(tenant, shape):
+    def attempt(try_number, queue_name):
+        task = PuppetOperator(
+            task_id="job", queue_name=queue_name, roles=[driver(shape())], wait_until="admitted"
+        )
+        return TaskRun(task, try_number=try_number, max_tries=2).run()
+
+    attempt(1, "main")
+
+    with pytest.raises(KueueSpecError, match="no LocalQueue"):
+        attempt(2, "renamed")
+
+    tenant.wait_until_clean()

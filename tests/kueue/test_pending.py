@@ -9,7 +9,7 @@ BUSY = "insufficient unused quota for cpu in flavor a, 3 more needed"
 
 def too_large(before, asked, capacity):
     return (
-        f"insufficient quota for cpu in flavor b, previously considered podsets requests ({before})"
+        f"insufficient quota for cpu in flavor a, previously considered podsets requests ({before})"
         f" + current podset request ({asked}) > maximum capacity ({capacity})"
     )
 
@@ -42,12 +42,12 @@ def pending(message, **pod_set):
         (f"{UNASSIGNED}{too_large(1, 100, 50)}, {BUSY}", False),
         (
             UNASSIGNED
-            + "insufficient quota for cpu in flavor b, request > maximum capacity (9 > 4)",
+            + "insufficient quota for cpu in flavor a, request > maximum capacity (9 > 4)",
             True,
         ),
         (UNASSIGNED + "a wording of maximum capacity that we have not seen", False),
         (UNASSIGNED + "flavor a doesn't match node affinity", True),
-        (f"{UNASSIGNED}flavor a doesn't match node affinity, {too_large(0, 1, 0)}", False),
+        (UNASSIGNED + 'Flavor "a" does not support TopologyAwareScheduling', True),
         (UNASSIGNED + "resource a.com/gpu unavailable in ClusterQueue", True),
         (UNASSIGNED + "untolerated taint {spot  NoSchedule <nil>} in flavor a", True),
         (UNASSIGNED + 'topology "racks" allows to fit only 4 out of 5 pod(s)', False),
@@ -59,9 +59,30 @@ def pending(message, **pod_set):
     ],
 )
 def test_only_a_reason_that_waiting_cannot_cure_is_hopeless(message, hopeless):
-    assert is_hopeless(pending(message)) == hopeless
+    assert is_hopeless(pending(message), lambda: [["a"]]) == hopeless
 
 
 @pytest.mark.parametrize(("minimum", "hopeless"), [(49, False), (50, True)])
 def test_partial_admission_is_judged_by_its_minimum(minimum, hopeless):
-    assert is_hopeless(pending(too_large(1, 100, 50), minCount=minimum)) == hopeless
+    assert (
+        is_hopeless(pending(too_large(1, 100, 50), minCount=minimum), lambda: [["a"]]) == hopeless
+    )
+
+
+TAINTED = "untolerated taint {gke-preemptible  NoSchedule <nil>} in flavor preemptible"
+
+
+@pytest.mark.parametrize(
+    ("message", "hopeless"),
+    [
+        pytest.param(TAINTED, False, id="Kueue resumed its search after the first flavor"),
+        pytest.param(f"{too_large(0, 100, 50)}, {TAINTED}", True, id="both are ruled out"),
+        pytest.param(f"{too_large(0, 1, 0)}, {TAINTED}", False, id="one is paused"),
+        pytest.param(f"{too_large(1, 50, 50)}, {TAINTED}", False, id="the driver could move"),
+    ],
+)
+def test_every_flavor_of_a_resource_group_must_be_ruled_out(message, hopeless):
+    assert (
+        is_hopeless(pending(UNASSIGNED + message), lambda: [["gpu"], ["a", "preemptible"]])
+        == hopeless
+    )

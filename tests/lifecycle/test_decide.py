@@ -1,13 +1,17 @@
 """Situations that the sandbox can't produce, or only by waiting for minutes."""
 
 import copy
+import uuid
 
 import pytest
 
 from airflow_provider_kueue.kueue import marks
+from airflow_provider_kueue.kueue.pod_sets import MOST_PODS
 from airflow_provider_kueue.kueue.roles import Growth
 from airflow_provider_kueue.lifecycle.policy import Policy
 from airflow_provider_kueue.lifecycle.runs import RunWorkload
+from airflow_provider_kueue.lifecycle.sweeping import Ages, find_chores
+from airflow_provider_kueue.lifecycle.view import parse_pod
 from tests.support.admin import holds
 from tests.support.puppets import driver, run_spec, template, workers
 from tests.support.stepping import SteppedRunner
@@ -211,3 +215,73 @@ def test_a_deletion_that_loses_a_race_is_answered_without_a_version():
     scene.send = losing
 
     assert scene.runner.settle().over
+
+
+def test_a_driver_that_loses_its_gate_in_the_queue_is_stopped():
+    scene = Scene()
+    scene.patch("pods", DRIVER, {"spec": {"schedulingGates": None}})
+    scene.start(DRIVER)
+
+    assert scene.after().verdict.reason == "GateRemoved"
+    assert "deletionTimestamp" in scene.pods[DRIVER]["metadata"]
+
+
+def test_a_seat_that_no_runner_acted_on_uses_up_no_start_up_time():
+    scene = Scene()
+    scene.after()
+    scene.admit("run")
+    while not RunWorkload(scene.workloads["run"]).record.seats:
+        scene.runner.hear("workloads")
+        scene.runner.decide()
+        scene.runner.step()
+
+    assert scene.after(900).verdict is None
+    assert is_live(scene.pods[DRIVER])
+    assert scene.after(600).verdict.reason == "StartupTimeout"
+
+
+def test_the_record_of_the_largest_run_fits_in_an_annotation():
+    scene = Scene(workers(SHAPE, MOST_PODS - 2)).running()
+    for number in range(MOST_PODS - 2):
+        scene.spawn("run", SHAPE, f"{'x' * 40}-1-exec-{number}")
+    scene.now += 0.123456
+    record = scene.after()
+    real_uids = {
+        str(uuid.UUID(int=number)): seat for number, seat in enumerate(record.seats.values())
+    }
+    evicting = record.model_copy(update={"seats": real_uids, "dismissed": list(real_uids)})
+
+    assert len(record.seats) == MOST_PODS - 1
+    assert len(evicting.model_dump_json()) < 230 * 1024
+
+
+@pytest.mark.parametrize(
+    ("neglect", "why"),
+    [
+        (
+            lambda scene: scene.spawn("run", SHAPE, "gated"),
+            "pod gated asked for its quota 1h00m ago",
+        ),
+        (
+            lambda scene: scene.set_conditions("run", Evicted="Preempted"),
+            "it was evicted 1h00m ago",
+        ),
+        (lambda scene: None, None),
+    ],
+)
+def test_a_running_job_is_swept_only_if_it_has_long_needed_a_runner(neglect, why):
+    scene = Scene(workers(SHAPE, 2)).running("seated")
+    neglect(scene)
+
+    def chores(later):
+        workloads, pods = (
+            map(RunWorkload, scene.workloads.values()),
+            map(parse_pod, scene.pods.values()),
+        )
+        return [
+            chore.why.partition(",")[0]
+            for chore in find_chores(workloads, pods, Ages(), scene.now + later)
+        ]
+
+    assert chores(3599) == []
+    assert chores(3600) == ([why] if why else [])

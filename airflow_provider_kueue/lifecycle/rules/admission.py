@@ -5,9 +5,9 @@ import re
 from airflow_provider_kueue.kube.quantities import describe_requests
 from airflow_provider_kueue.kueue import pending
 from airflow_provider_kueue.kueue.workloads import Workload
-from airflow_provider_kueue.lifecycle.actions import NameWorkload
+from airflow_provider_kueue.lifecycle.actions import ListQueueFlavors, NameWorkload
 from airflow_provider_kueue.lifecycle.record import Admission
-from airflow_provider_kueue.lifecycle.rules.draft import Draft, failed
+from airflow_provider_kueue.lifecycle.rules.draft import Draft, failed, is_held
 from airflow_provider_kueue.lifecycle.wording import duration
 
 # Far longer than a live submission takes to create everything.
@@ -36,6 +36,10 @@ def end_if_withdrawn(draft: Draft) -> None:
 
 
 def await_admission(draft: Draft) -> None:
+    for pod in filter(None, draft.member_pods()):
+        if not is_held(pod) and not draft.workload.admitted:
+            message = f"Something removed the scheduling gate of {pod.name} before it had quota"
+            raise failed("infrastructure", "GateRemoved", message)
     if not _is_submitted(draft):
         if draft.clock.reached(draft.workload.created_at + SUBMISSION_PATIENCE):
             message = "The process that was submitting the run stopped halfway"
@@ -118,7 +122,8 @@ def _admit(draft: Draft, granted_at: float) -> None:
 def _limit_the_wait(draft: Draft) -> None:
     record, timeouts = draft.record, draft.timeouts
     reason = pending.waiting_reason(draft.workload) or "Kueue has given no reason"
-    if not pending.is_hopeless(draft.workload):
+    flavors = ListQueueFlavors(draft.workload.spec["queueName"], reason)
+    if not pending.is_hopeless(draft.workload, lambda: draft.ask(flavors) or ()):
         record.hopeless_since = None
     else:
         advice = f"{reason}. Change the job, or have an admin change the queue"

@@ -4,8 +4,6 @@ from airflow_provider_kueue.kube.pods import Ending
 from airflow_provider_kueue.lifecycle.record import Member, Seat, Verdict
 from airflow_provider_kueue.lifecycle.rules.draft import Concluded, Draft
 
-_LONGEST_EXCERPT = 400
-
 
 def settle_members(draft: Draft) -> None:
     """Match members to their pods, and judge those that have ended."""
@@ -83,8 +81,6 @@ def _note_worker_ending(draft: Draft, seat: Seat, ending: Ending) -> None:
     if ending.succeeded or ending.how == "deleted":
         draft.tell("note", account)
         return
-    if ending.how == "exited" and ending.message:
-        account += f". Its last words: {ending.message.strip()[-_LONGEST_EXCERPT:]}"
     draft.count(seat.role, failed=draft.record.tally(seat.role).failed + 1, last_failure=account)
     draft.tell("warning", account)
 

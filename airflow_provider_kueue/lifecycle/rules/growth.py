@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from airflow_provider_kueue.kueue import protocol
 from airflow_provider_kueue.kueue.pending import waiting_reason
+from airflow_provider_kueue.kueue.pod_sets import MOST_PODS
 from airflow_provider_kueue.lifecycle import manifests
 from airflow_provider_kueue.lifecycle.actions import (
     CreateWorkload,
@@ -63,7 +64,7 @@ def request_growth(draft: Draft) -> Iterator[Write]:
         return
     asked = {growth.grown_pod for growth in view.growths.values()}
     sizes = Counter(seat.role for seat in record.seats.values())
-    room = _MOST_PENDING - len(pending)
+    room = min(_MOST_PENDING, MOST_PODS - len(record.seats) - len(record.members)) - len(pending)
     for pod in seating.waiting_workers(draft):
         role = role_of(pod)
         plan = draft.plan.roles[role].growth

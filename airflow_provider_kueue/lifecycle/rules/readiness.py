@@ -6,9 +6,10 @@ from datetime import timedelta
 from airflow_provider_kueue.kube.pods import Pod
 from airflow_provider_kueue.lifecycle.actions import ExplainPod
 from airflow_provider_kueue.lifecycle.record import Admission, Seat
-from airflow_provider_kueue.lifecycle.rules.draft import Concluded, Draft, failed
+from airflow_provider_kueue.lifecycle.rules.draft import Concluded, Draft, failed, is_held
 from airflow_provider_kueue.lifecycle.wording import duration
 
+_UNGATING_TIME = 60
 _NEVER_STARTS = ("InvalidImageName", "ErrImageNeverPull")
 
 
@@ -45,7 +46,11 @@ def limit_startup(draft: Draft, admission: Admission) -> None:
             )
     running = {seat.role for seat, pod in _working(draft) if pod.running_since}
     for seat, pod in _working(draft):
-        if not pod.running_since:
+        if is_held(pod):
+            # The time that its seat went unused for want of a runner is not the pod's fault.
+            if draft.clock.now - seat.since > _UNGATING_TIME:
+                draft.record.seats[pod.uid] = seat.model_copy(update={"since": draft.clock.now})
+        elif not pod.running_since:
             # Once under way, a job that has some workers is better off slow than failed.
             dispensable = admission.was_ready and seat.role in running
             _limit_pod(draft, seat, pod, dispensable)

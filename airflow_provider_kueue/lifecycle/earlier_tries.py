@@ -1,0 +1,87 @@
+"""What a try of a task does with the runs that its earlier tries have left."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from airflow_provider_kueue.kube.backoff import persistently
+from airflow_provider_kueue.kube.failures import ClusterError
+from airflow_provider_kueue.kueue import marks
+from airflow_provider_kueue.lifecycle import lookups, retiring
+from airflow_provider_kueue.lifecycle.cluster import Cluster
+from airflow_provider_kueue.lifecycle.decide import due_verdict
+from airflow_provider_kueue.lifecycle.narrator import Log
+from airflow_provider_kueue.lifecycle.plan import Origin, Plan
+from airflow_provider_kueue.lifecycle.runs import RunRef, RunWorkload
+from airflow_provider_kueue.lifecycle.view import View
+
+_PATIENCE = 120
+
+
+async def take_over(
+    cluster: Cluster, namespace: str, origin: Origin, plan: Plan, log: Log
+) -> RunWorkload | None:
+    """Retire all that earlier tries left, except one run that can go on."""
+    workloads = await _workloads_of(cluster, namespace, origin)
+    pods = await persistently(lambda: cluster.pods(namespace, _selector(origin)), _PATIENCE)
+    half_made = {pod.run for pod in pods if not pod.owners}
+    heir = None
+    for workload in workloads:
+        if (
+            not heir
+            and workload.name not in half_made
+            and await _can_go_on(cluster, workload, origin, plan)
+        ):
+            heir = workload
+        elif not _is_kept(workload, origin):
+            log.info("Retiring Workload %s, which an earlier try left", workload.name)
+            await retiring.retire(cluster, workload.ref, "A later try of the task replaced the run")
+    for name in {pod.run for pod in pods} - {workload.name for workload in workloads}:
+        await retiring.retire(cluster, RunRef(namespace, name), "Its Workload was never created")
+    return heir
+
+
+async def retire_all(
+    cluster: Cluster, ref: RunRef, origin: Origin, why: str, patience: float
+) -> None:
+    """For a try that ends before it has a run: retire what it began or might have inherited."""
+    retirements = [retiring.retire(cluster, ref, why, patience)]
+    with suppress(ClusterError, TimeoutError):
+        async with asyncio.timeout(patience):
+            for workload in await _workloads_of(cluster, ref.namespace, origin):
+                earlier = workload.plan.origin
+                if (
+                    earlier
+                    and earlier.try_number < origin.try_number
+                    and not _is_kept(workload, origin)
+                ):
+                    retirements.append(retiring.retire(cluster, workload.ref, why, patience))
+    await asyncio.gather(*retirements)
+
+
+def _selector(origin: Origin) -> str:
+    return f"{marks.TASK}={origin.task_key}"
+
+
+async def _workloads_of(cluster: Cluster, namespace: str, origin: Origin) -> list[RunWorkload]:
+    return await persistently(lambda: cluster.workloads(namespace, _selector(origin)), _PATIENCE)
+
+
+async def _can_go_on(cluster: Cluster, workload: RunWorkload, origin: Origin, plan: Plan) -> bool:
+    earlier = workload.plan
+    retried = earlier.origin is not None and origin.is_retry_of(earlier.origin)
+    if not retried or earlier.fingerprint != plan.fingerprint or workload.deleting:
+        return False
+    view = View(workload.ref)
+    view.see_workload(workload)
+    await persistently(lambda: lookups.reread(cluster, view), _PATIENCE)
+    verdict = (due_verdict(view, time.time()) or view.workload or workload).record.verdict
+    return not view.workload_gone and (verdict is None or verdict.succeeded)
+
+
+def _is_kept(workload: RunWorkload, origin: Origin) -> bool:
+    """Whether it is over, and stays for debugging. One with this try's name has to make way."""
+    plan, verdict = workload.plan, workload.record.verdict
+    same_try = plan.origin is not None and plan.origin.try_number == origin.try_number
+    over = verdict and workload.holding("Finished") and not same_try
+    return bool(verdict and over and plan.policy.keeps_pods(verdict.succeeded))
