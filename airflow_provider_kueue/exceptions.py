@@ -1,6 +1,11 @@
 """How a task fails. The class says whose fault it is, for callbacks and retry policies."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from airflow_provider_kueue.compat import AirflowException, AirflowFailException
+from airflow_provider_kueue.errors import SpecError
+from airflow_provider_kueue.kube.failures import ClusterError
 
 
 class KueueSpecError(AirflowFailException):
@@ -13,3 +18,22 @@ class KueueApplicationError(AirflowException):
 
 class KueueInfrastructureError(AirflowException):
     """The cluster let the job down: it was evicted, deleted, never started or out of reach."""
+
+
+class FinalApplicationError(KueueApplicationError, AirflowFailException):
+    """A sensor's: its retry could not run the job again, so there is none."""
+
+
+class FinalInfrastructureError(KueueInfrastructureError, AirflowFailException):
+    """A sensor's: its retry could not run the job again, so there is none."""
+
+
+@contextmanager
+def as_task_errors() -> Iterator[None]:
+    """Turn the core's errors into a task's."""
+    try:
+        yield
+    except SpecError as error:
+        raise KueueSpecError(str(error)) from None
+    except ClusterError as error:
+        raise KueueInfrastructureError(str(error)) from None

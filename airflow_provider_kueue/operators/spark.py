@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -12,16 +12,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from airflow.sdk.log import mask_secret
 
 from airflow_provider_kueue.errors import SpecError
-from airflow_provider_kueue.inputs.files import read_file
 from airflow_provider_kueue.inputs.models import plain
 from airflow_provider_kueue.operators.base import RunOperator
-from airflow_provider_kueue.operators.rendering import render_text, rendering_file, texts_in
+from airflow_provider_kueue.operators.rendering import texts_in
+from airflow_provider_kueue.operators.templated import TemplatedOperator, without_models
 from airflow_provider_kueue.spark.models import Dependencies, Driver, Executor
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
     from airflow.sdk.definitions.mappedoperator import OperatorPartial
-    from jinja2 import Environment
 
     from airflow_provider_kueue.kueue.roles import RunSpec
     from airflow_provider_kueue.spark.job import Job
@@ -42,7 +41,7 @@ _JOB_FIELDS = (
 )
 
 
-class KueueSparkDriverOperator(RunOperator):
+class KueueSparkDriverOperator(TemplatedOperator):
     """Runs a Spark job on Kubernetes once Kueue has admitted its driver and executors together.
 
     Every argument below overrides `application_file`, and all but `application_code` are templated.
@@ -91,9 +90,9 @@ class KueueSparkDriverOperator(RunOperator):
         **kwargs: Any,
     ) -> None:
         if _is_sparks(executor):
-            self.spark_executor = _without_models(executor)
+            self.spark_executor = without_models(executor)
         else:
-            self.spark_executor = _without_models(spark_executor)
+            self.spark_executor = without_models(spark_executor)
             kwargs |= {"executor": executor} if executor else {}
         super().__init__(**kwargs)
         self.image = image
@@ -101,14 +100,13 @@ class KueueSparkDriverOperator(RunOperator):
         self.application_code = application_code
         self.application_args = application_args
         self.java_class = java_class
-        self.driver = _without_models(driver)
+        self.driver = without_models(driver)
         self.conf = conf
         self.env_vars = env_vars
-        self.dependencies = _without_models(dependencies)
+        self.dependencies = without_models(dependencies)
         self.proxy_user = proxy_user
-        self.application_file = _without_models(application_file)
+        self.application_file = without_models(application_file)
         self._job_file_name: str | None = None
-        self._confidential: set[str] = set()
 
     @classmethod
     def partial(cls, **kwargs: Any) -> OperatorPartial:
@@ -116,36 +114,14 @@ class KueueSparkDriverOperator(RunOperator):
         if _is_sparks(kwargs.get("executor")):
             kwargs["spark_executor"] = kwargs.pop("executor")
         for name in kwargs.keys() & {"dependencies", "driver", "spark_executor"}:
-            kwargs[name] = _without_models(kwargs[name])
+            kwargs[name] = without_models(kwargs[name])
         return super().partial(**kwargs)
 
-    def render_template(
-        self,
-        content: Any,
-        context: Context,
-        jinja_env: Environment | None = None,
-        seen_oids: set[int] | None = None,
-    ) -> Any:
-        if not isinstance(content, str) or id(content) in (seen_oids or ()):
-            return super().render_template(content, context, jinja_env, seen_oids)
-        env = jinja_env or self.get_template_env()
-        return render_text(content, context, env, self._confidential)
-
-    def _do_render_template_fields(
-        self,
-        parent: Any,
-        template_fields: Iterable[str],
-        context: Context,
-        jinja_env: Environment,
-        seen_oids: set[int],
-    ) -> None:
-        """The one step of rendering that Airflow takes for mapped and unmapped tasks alike."""
-        super()._do_render_template_fields(parent, template_fields, context, jinja_env, seen_oids)
-        if parent is self:
-            # `_build_spec` meets the same problem again, and fails the task without a retry.
-            with suppress(ValueError):
-                self._load_job_file(context)
-            self._mask_confidential(context)
+    def _after_rendering(self, context: Context) -> None:
+        # `_build_spec` meets the same problem again, and fails the task without a retry.
+        with suppress(ValueError):
+            self._load_job_file(context)
+        self._mask_confidential(context)
 
     def _build_spec(self, context: Context, *, name: str, default_namespace: str) -> RunSpec:
         from airflow_provider_kueue.spark.translate import translate
@@ -176,17 +152,11 @@ class KueueSparkDriverOperator(RunOperator):
         if isinstance(name, str) and not self._job_file_name and _FILE_NAME.fullmatch(name):
             self.application_file, self._job_file_name = self._read(name, context), name
 
-    def _read(self, name: str, context: Context) -> str:
-        dag = self.get_dag()
-        folders = [dag.folder, *(dag.template_searchpath or ())] if dag else []
-        paths = [Path(folder) for folder in folders]
+    def _folders(self) -> list[Path]:
+        folders = super()._folders()
         if self._job_file_name:  # What a job file names may lie beside it.
-            paths += [(path / self._job_file_name).parent for path in paths]
-        text = read_file(name, list(dict.fromkeys(paths)))
-        if name.endswith(".py"):  # Python has its own use for double braces.
-            return text
-        with rendering_file(name):
-            return str(self.render_template(text, context))
+            folders += [(folder / self._job_file_name).parent for folder in folders]
+        return list(dict.fromkeys(folders))
 
     def _mask_confidential(self, context: Context) -> None:
         """Airflow stores the rendered fields before the task executes, so this can't wait."""
@@ -209,12 +179,3 @@ class KueueSparkDriverOperator(RunOperator):
 def _is_sparks(executor: object) -> bool:
     """Whether this describes Spark's executors, rather than naming one of Airflow's."""
     return "{{" in executor if isinstance(executor, str) else executor is not None
-
-
-def _without_models(value: Any) -> Any:
-    """Airflow renders, stores and finds XComArgs only in plain containers.
-
-    It knows mapped values, which it must not render, by identity, so those are never copied.
-    """
-    converted = plain(value)
-    return value if converted == value else converted

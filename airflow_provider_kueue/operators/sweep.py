@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 
-from airflow_provider_kueue.exceptions import KueueInfrastructureError, KueueSpecError
+from airflow_provider_kueue.exceptions import KueueSpecError, as_task_errors
 
 
 class KueueSweepOperator(BaseOperator):
@@ -42,27 +42,21 @@ class KueueSweepOperator(BaseOperator):
         self.is_dry_run = dry_run  # `dry_run` is a method of every operator
 
     def execute(self, context: Context) -> list[str]:
-        from airflow_provider_kueue.errors import SpecError
         from airflow_provider_kueue.hooks.blocking import ClusterCall
         from airflow_provider_kueue.hooks.connection import read_connection
-        from airflow_provider_kueue.kube.failures import ClusterError
         from airflow_provider_kueue.kube.names import is_dns_label
         from airflow_provider_kueue.lifecycle.sweeping import Ages, sweep
 
         ages = Ages(self.finished_for, self.abandoned_for)
-        try:
+        with as_task_errors():
             connection = read_connection(self.kubernetes_conn_id)
             namespace = self.namespace or connection.default_namespace()
             if not is_dns_label(namespace):
-                raise SpecError(f"namespace: {namespace!r} is not a namespace's name")
+                raise KueueSpecError(f"namespace: {namespace!r} is not a namespace's name")
             chores = ClusterCall(
                 connection.config,
                 lambda cluster: sweep(cluster, namespace, ages, dry_run=self.is_dry_run),
             ).result()
-        except SpecError as error:
-            raise KueueSpecError(str(error)) from None
-        except ClusterError as error:
-            raise KueueInfrastructureError(str(error)) from None
         for chore in chores:
             self.log.info("%s%s", chore, " (dry run)" if self.is_dry_run else "")
         return [str(chore) for chore in chores]

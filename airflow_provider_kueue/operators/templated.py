@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_provider_kueue.inputs.files import read_file
 from airflow_provider_kueue.inputs.models import plain
 from airflow_provider_kueue.operators.base import RunOperator
-from airflow_provider_kueue.operators.rendering import render_text
+from airflow_provider_kueue.operators.rendering import render_text, rendering_file
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -41,6 +41,7 @@ class TemplatedOperator(RunOperator):
         jinja_env: Environment,
         seen_oids: set[int],
     ) -> None:
+        """The one step of rendering that Airflow takes for mapped and unmapped tasks alike."""
         super()._do_render_template_fields(parent, template_fields, context, jinja_env, seen_oids)
         if parent is self:
             self._after_rendering(context)
@@ -49,12 +50,21 @@ class TemplatedOperator(RunOperator):
         """Runs for mapped and unmapped tasks, before Airflow stores their rendered fields."""
 
     def _read(self, name: str, context: Context) -> str:
-        """The rendered text of a file in the DAG folder or on its template search path."""
+        """The rendered text of a file that the job names."""
+        text = read_file(name, self._folders())
+        if name.endswith(".py"):  # Python has its own use for double braces.
+            return text
+        with rendering_file(name):
+            return str(self.render_template(text, context))
+
+    def _folders(self) -> list[Path]:
         dag = self.get_dag()
-        folders = [dag.folder, *(dag.template_searchpath or ())] if dag else []
-        return str(self.render_template(read_file(name, list(map(Path, folders))), context))
+        return list(map(Path, [dag.folder, *(dag.template_searchpath or ())] if dag else []))
 
 
 def without_models(value: Any) -> Any:
-    """Airflow renders only plain containers. It knows mapped values by identity, so they stay."""
+    """Airflow renders, stores and finds XComArgs only in plain containers.
+
+    It knows mapped values, which it must not render, by identity, so those are never copied.
+    """
     return value if (converted := plain(value)) == value else converted

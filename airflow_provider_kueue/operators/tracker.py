@@ -12,12 +12,13 @@ from typing import Any, NoReturn, Self, TypeVar
 from airflow.sdk import BaseOperator, Context
 
 from airflow_provider_kueue.compat import (
-    AirflowFailException,
     AirflowSensorTimeout,
     AirflowTaskTimeout,
 )
 from airflow_provider_kueue.errors import SpecError
 from airflow_provider_kueue.exceptions import (
+    FinalApplicationError,
+    FinalInfrastructureError,
     KueueApplicationError,
     KueueInfrastructureError,
     KueueSpecError,
@@ -206,11 +207,3 @@ class Tracker:
             )
         message = f"{verdict.message}. To run the job again, clear the task that submits it{tail}"
         return (FinalApplicationError if application else FinalInfrastructureError)(message)
-
-
-class FinalApplicationError(KueueApplicationError, AirflowFailException):
-    """A sensor's: its retry could not run the job again, so there is none."""
-
-
-class FinalInfrastructureError(KueueInfrastructureError, AirflowFailException):
-    """A sensor's: its retry could not run the job again, so there is none."""

@@ -1,20 +1,21 @@
 """The Workload sensor's work: from its arguments to an inquiry, and on to a verdict."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_kueue.compat import AirflowSensorTimeout
 from airflow_provider_kueue.errors import SpecError
-from airflow_provider_kueue.exceptions import KueueInfrastructureError, KueueSpecError
+from airflow_provider_kueue.exceptions import (
+    FinalApplicationError,
+    FinalInfrastructureError,
+    as_task_errors,
+)
 from airflow_provider_kueue.hooks.blocking import ClusterCall
 from airflow_provider_kueue.hooks.connection import read_connection
 from airflow_provider_kueue.kube.failures import ClusterError
 from airflow_provider_kueue.kube.names import is_dns_label, is_dns_subdomain
 from airflow_provider_kueue.lifecycle.stored import check_format
-from airflow_provider_kueue.operators.tracker import FinalApplicationError, FinalInfrastructureError
 from airflow_provider_kueue.triggers.inquiry import Inquiry, Standing
 from airflow_provider_kueue.triggers.workload import KueueWorkloadTrigger
 
@@ -32,7 +33,7 @@ def inquire(sensor: "KueueWorkloadSensor") -> dict[str, Any] | None:
     namespace = sensor.namespace
     if isinstance(workload, dict) and "workload" in workload:  # An operator's result.
         workload, namespace = workload["workload"], namespace or workload["namespace"]
-    with _task_errors():
+    with as_task_errors():
         connection = read_connection(sensor.kubernetes_conn_id)
         inquiry = Inquiry(
             kubernetes_conn_id=sensor.kubernetes_conn_id,
@@ -57,7 +58,7 @@ def inquire(sensor: "KueueWorkloadSensor") -> dict[str, Any] | None:
 
 
 def conclude_from(sensor: "KueueWorkloadSensor", event: dict[str, Any]) -> dict[str, Any]:
-    with _task_errors():
+    with as_task_errors():
         check_format(event, "the trigger's event")
         if "error" in event:
             raise ClusterError(event["error"])
@@ -88,13 +89,3 @@ def _subject(workload: object) -> str:
             "Job/nightly. For an operator's run, pass `operator.output`"
         )
     return str(workload)
-
-
-@contextmanager
-def _task_errors() -> Iterator[None]:
-    try:
-        yield
-    except SpecError as error:
-        raise KueueSpecError(str(error)) from None
-    except ClusterError as error:
-        raise KueueInfrastructureError(str(error)) from None

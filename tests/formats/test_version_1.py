@@ -10,10 +10,12 @@ from airflow_provider_kueue import (
     KueueApplicationError,
     KueueInfrastructureError,
     KueueSparkDriverSensor,
+    KueueWorkloadSensor,
 )
 from airflow_provider_kueue.lifecycle.report import Report
 from airflow_provider_kueue.lifecycle.runs import RunWorkload
 from airflow_provider_kueue.operators.tracker import Tracker
+from airflow_provider_kueue.triggers.inquiry import Inquiry, Standing
 from airflow_provider_kueue.triggers.order import Order
 from tests.support.admin import holds
 from tests.support.stepping import SteppedRunner
@@ -92,3 +94,11 @@ async def test_a_trigger_from_a_later_release_asks_for_an_upgrade():
     event = await anext(revived(later).run())
 
     assert "format version 2" in event.payload["error"]
+
+
+def test_a_deferred_workload_sensor_resumes():
+    trigger = stored("workload_trigger")
+    sensor = KueueWorkloadSensor(task_id="wait", workload="Job/nightly", until="admitted")
+
+    assert Inquiry(**revived(trigger).inquiry).is_settled_by(Standing(**trigger["event"]))
+    assert sensor.execute_complete({}, trigger["event"]) == trigger["event"]
