@@ -37,6 +37,7 @@ def run(sandbox: Sandbox, names: Collection[str], size: float) -> int:
     """Only a whole run at full size replaces the files in the repository. Returns an exit code."""
     figures: Figures = {"machine": _machine()}
     failed: list[str] = []
+    whole = size == 1 and set(names) == set(NAMES)
 
     @contextmanager
     def step(name: str) -> Iterator[None]:
@@ -51,6 +52,8 @@ def run(sandbox: Sandbox, names: Collection[str], size: float) -> int:
         news = results.as_json({key: figures[key] for key in figures if key not in known})
         took = f"{time.monotonic() - started:.0f} s"
         print(f"bench: {name}, {took}: {' '.join(news.split())}", file=sys.stderr)
+        if whole:
+            results.save(figures, REPOSITORY / "benchmarks")
 
     with tempfile.TemporaryDirectory(prefix="bench-") as scratch, ExitStack() as waiting:
         site = Site(sandbox, Path(scratch), size)
@@ -68,10 +71,8 @@ def run(sandbox: Sandbox, names: Collection[str], size: float) -> int:
             with step("airflow"):
                 figures |= airflow.measure(site)
     print(results.table(figures))
-    if size == 1 and set(names) == set(NAMES):
-        results.save(figures, REPOSITORY / "benchmarks")
-        if "scale" in figures and "churn" in figures:
-            plot.draw(figures, REPOSITORY / "docs/scaling.png")
+    if whole and "scale" in figures and "churn" in figures:
+        plot.draw(figures, REPOSITORY / "docs/scaling.png")
     if failed:
         print(f"bench: these broke: {', '.join(failed)}", file=sys.stderr)
     return bool(failed)

@@ -28,15 +28,17 @@ _WAITING, _DELETED = "Waiting in queue", "WorkloadDeleted"
 _PRELOAD = """
 import sys
 if "scheduler" in sys.argv:
-    import aiohttp, kubernetes.config
+    import kubernetes.config
+    import airflow_provider_kueue.operators.spark, airflow_provider_kueue.operators.submitting
+    import airflow_provider_kueue.spark.readers.job_file, airflow_provider_kueue.spark.translate
 """
 
 
 def measure(site: Site) -> Figures:
     tenant, home, count = site.tenant(), site.folder(), site.scaled(_TASKS)
     requests = RequestCounter(tenant)
-    (home / "config").mkdir()
-    (home / "config/airflow_local_settings.py").write_text(_PRELOAD)
+    (home / "plugins").mkdir()
+    (home / "plugins/preload.py").write_text(_PRELOAD)
     env = {"BENCH_TASKS": str(count), "BENCH_JOB": json.dumps(jobs.spark_arguments())}
     config = {"core.parallelism": 6, "workers.min_heartbeat_interval": 30}
 

@@ -12,6 +12,7 @@ from benchmarks.rig.site import RequestCounter, Site
 from benchmarks.rig.triggerer import Trigger, Triggerer
 from sandbox.waiting import wait_for
 from tests.support import puppets
+from tests.support.admin import condition
 from tests.support.tenant import Tenant
 
 _WAITING = 500
@@ -59,7 +60,7 @@ class _Queue:
         time.sleep(3)
         self._with_one = self.triggerer.settle()
         triggers = self._submit(self._size - 1)
-        wait_for("Kueue to queue every job", lambda: self._pending() == self._size)
+        wait_for("Kueue to queue every job", self._is_all_queued)
         self.triggerer.start(triggers, at_once=True)
         self.triggerer.settle(patience)
         self._requests_before, self._before = self._requests.read(), self.triggerer.usage()
@@ -122,9 +123,10 @@ class _Queue:
         specs = [jobs.spark_job(namespace, next(self._numbers)) for _ in range(how_many)]
         return jobs.CONTENDERS[self._side](self._tenant, specs)
 
-    def _pending(self) -> int:
-        queue = self._tenant.get("ClusterQueue", self._tenant.cluster_queue)
-        return int(queue["status"]["pendingWorkloads"])
+    def _is_all_queued(self) -> bool:
+        time.sleep(1)  # The list is long.
+        verdicts = (condition(each, "QuotaReserved") for each in self._tenant.list("Workload"))
+        return sum(each.get("status") == "False" for each in verdicts) == self._size
 
 
 @contextmanager

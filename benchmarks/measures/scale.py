@@ -10,7 +10,7 @@ from benchmarks.rig.triggerer import Triggerer
 from sandbox.waiting import wait_for
 
 MIB = 2**20
-_RUNNING = (50, 150, 300, 500)
+_RUNNING = (50, 250, 500)
 _RUNS_PER_RUNNING = 10
 _EXECUTORS = 20
 _EXECUTORS_OF_A_LARGE_RUN = 1000

@@ -16,9 +16,11 @@ from benchmarks.rig.triggerer import connection_env
 from tests.support.tenant import Tenant
 
 _ROUNDS = 3
+_JOB = json.dumps(jobs.spark_arguments())
+_POD = json.dumps({"image": "any"})
 _OPERATORS = {
-    "ours": ("airflow_provider_kueue", "KueueSparkDriverOperator"),
-    "peer": ("airflow.providers.cncf.kubernetes.operators.pod", "KubernetesPodOperator"),
+    "ours": ("airflow_provider_kueue", "KueueSparkDriverOperator", _JOB),
+    "peer": ("airflow.providers.cncf.kubernetes.operators.pod", "KubernetesPodOperator", _POD),
 }
 
 
@@ -31,9 +33,8 @@ def measure_import(site: Site) -> Figures:
 def measure_submission(site: Site) -> Figures:
     tenant = site.tenant()
     env = connection_env(tenant.kubeconfig, site.folder())
-    arguments = json.dumps(jobs.spark_arguments())
     sides = {
-        "ours": partial(_probe, env, "submit", arguments),
+        "ours": partial(_probe, env, "submit", _JOB),
         "peer": partial(_spark_submit, site, tenant),
     }
     medians = _medians(site, sides)

@@ -1,5 +1,9 @@
-"""Prints the seconds that an operator's import adds to a DAG file. Arguments: module, class."""
+"""Prints the seconds that an operator adds to a DAG file. Arguments: module, class, JSON fields.
 
+One task is made too, or work that the import puts off until then would go uncounted.
+"""
+
+import json
 import sys
 import time
 from importlib import import_module
@@ -7,8 +11,9 @@ from importlib import import_module
 from airflow.sdk import DAG, BaseOperator
 
 if __name__ == "__main__":
-    with DAG("without"):
+    module, name, fields = sys.argv[1:]
+    with DAG("bench"):
         BaseOperator(task_id="any")
-    started = time.perf_counter()
-    getattr(import_module(sys.argv[1]), sys.argv[2])
-    print(time.perf_counter() - started)
+        started = time.perf_counter()
+        getattr(import_module(module), name)(task_id="job", **json.loads(fields))
+        print(time.perf_counter() - started)

@@ -31,7 +31,8 @@ def _spec(executors: int) -> RunSpec:
 
 class FakeWorld:
     def __init__(self) -> None:
-        gc.disable()  # Its own pauses would be put down to the triggerer.
+        # No full collections: their pauses here would be put down to the triggerer.
+        gc.set_threshold(*gc.get_threshold()[:2], 10**9)
         self._world = World()
         self._api = FakeApi(self._world, self._react, self._serve_log)
         self._executors: dict[str, int] = {}
