@@ -27,6 +27,8 @@ def run_inside(directory: Path) -> int:
     """Run this command again on the sandbox's network, which has no route out and no proxy."""
     command = [sys.executable, "-m", "benchmarks", *sys.argv[1:], "--inside"]
     env = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
+    # Without cached bytecode every import would be timed with its compilation.
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
     return subprocess.call(
         [*Sandbox(directory).enter(), *command, f"--sandbox={directory.resolve()}"],
         cwd=REPOSITORY,

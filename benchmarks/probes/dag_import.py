@@ -1,6 +1,7 @@
 """Prints the seconds that an operator adds to a DAG file. Arguments: module, class, JSON fields.
 
-One task is made too, or work that the import puts off until then would go uncounted.
+Airflow's DAG parser is loaded first, since the file never pays for that. One task is made too, or
+work that the import puts off until then would go uncounted.
 """
 
 import json
@@ -8,6 +9,7 @@ import sys
 import time
 from importlib import import_module
 
+import airflow.dag_processing.processor  # noqa: F401
 from airflow.sdk import DAG, BaseOperator
 
 if __name__ == "__main__":
