@@ -126,7 +126,10 @@ def _load_kubeconfig(config: ClusterConfig, loaded: SimpleNamespace, scratch: st
     loader = KubeConfigLoader(
         document, config.context, config_base_path=None, temp_file_path=scratch
     )
-    loader.load_and_set(loaded)
+    try:
+        loader.load_and_set(loaded)
+    finally:
+        _forget_files_in(scratch)
     loaded.namespace = loader.current_context["context"].get("namespace")
     loaded.expiry = getattr(loader, "expiry", None)
     if loaded.host.startswith("https") and not loaded.api_key and not loaded.cert_file:
@@ -134,6 +137,16 @@ def _load_kubeconfig(config: ClusterConfig, loaded: SimpleNamespace, scratch: st
             f"context {loader.current_context['name']} gives no token or certificate. "
             "If it uses an exec plugin, run that by hand to see why it fails"
         )
+
+
+def _forget_files_in(scratch: str) -> None:
+    """Older clients would hand a file out again after it has gone, to us or to another operator."""
+    from kubernetes.config import kube_config
+
+    remembered = getattr(kube_config, "_temp_files", {})
+    for content, path in list(remembered.items()):
+        if path.startswith(scratch):
+            del remembered[content]
 
 
 def _credentials(loaded: dict[str, Any], verify_ssl: bool) -> Credentials:
