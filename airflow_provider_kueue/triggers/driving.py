@@ -1,10 +1,10 @@
 """What the trigger does in the triggerer."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, Protocol
+from typing import Any
 
-from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 from asgiref.sync import sync_to_async
 
 from airflow_provider_kueue.errors import SpecError
@@ -17,6 +17,7 @@ from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.narrator import Log
 from airflow_provider_kueue.lifecycle.stored import FORMAT, check_format
 from airflow_provider_kueue.triggers.order import Order
+from airflow_provider_kueue.triggers.task_states import Task, state_of, wait_until_cleared
 
 # After this Kubernetes is left to finish, so that a stopping triggerer is not held up.
 _KILL_PATIENCE = 20
@@ -24,11 +25,20 @@ _ENDED_OR_CLEARED = (None, "failed", "success", "skipped", "upstream_failed", "r
 _STILL_WANTED = ("deferred", "up_for_retry")
 
 
-class Task(Protocol):
-    dag_id: str
-    task_id: str
-    run_id: str
-    map_index: int
+async def drive_unless_cleared(
+    arguments: dict[str, Any], task: Task | None, log: Log
+) -> dict[str, Any] | None:
+    """Returns the trigger's event, or None if the task is cleared first."""
+    if task is None:  # dag.test()
+        return await drive(arguments, log)
+    driving = asyncio.create_task(drive(arguments, log))
+    both = [driving, asyncio.create_task(wait_until_cleared(task))]
+    try:
+        await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+        return driving.result() if driving.done() else None
+    finally:
+        for each in both:
+            each.cancel()
 
 
 async def drive(arguments: dict[str, Any], log: Log) -> dict[str, Any]:
@@ -46,7 +56,7 @@ async def drive(arguments: dict[str, Any], log: Log) -> dict[str, Any]:
 async def release_if_killed(arguments: dict[str, Any], task: Task, log: Log) -> None:
     """Airflow also "kills" a trigger that has merely moved, so the task's state has the say."""
     order = Order(**arguments)
-    state = await sync_to_async(_state_of)(task)
+    state = await state_of(task)
     if state in _ENDED_OR_CLEARED:
         why = f"The task was {f'marked {state}' if state else 'cleared'}"
         log.warning("%s. Releasing Workload %s", why, order.workload)
@@ -59,13 +69,6 @@ async def release_if_killed(arguments: dict[str, Any], task: Task, log: Log) -> 
             await retiring.cancel(cluster, order.ref, "The task was cleared")
     else:
         log.info("The task is %s, so Workload %s is left alone", state, order.workload)
-
-
-def _state_of(task: Task) -> str | None:
-    states = RuntimeTaskInstance.get_task_states(
-        task.dag_id, task.map_index, task_ids=[task.task_id], run_ids=[task.run_id]
-    )
-    return next(iter(states.get(task.run_id, {}).values()), None)
 
 
 @asynccontextmanager
