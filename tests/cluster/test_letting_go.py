@@ -1,12 +1,12 @@
-"""Tasks that are stopped at an awkward moment, which a real Airflow can't be made to hit at will."""
+"""Tasks stopped at an awkward moment, which a real Airflow cannot be made to hit at will."""
 
 import pytest
 
 from airflow_provider_kueue import KueueInfrastructureError, KueueSparkDriverSensor
 from airflow_provider_kueue.compat import AirflowSkipException
+from airflow_provider_kueue.lifecycle import retiring
 from tests.support.puppets import driver, spawn, wait_until_running, workers
 from tests.support.tasks import PuppetOperator, TaskDeferred, TaskRun
-from tests.support.waiting import wait_for
 
 
 def operator(*roles, **arguments):
@@ -34,13 +34,16 @@ def test_a_sensor_killed_before_it_knows_its_run_releases_it(tenant, shape):
     tenant.wait_until_clean()
 
 
-def test_a_killed_task_leaves_the_quota_held_until_a_slow_worker_has_stopped(tenant, shape):
+def test_a_run_left_to_kubernetes_holds_its_quota_until_a_slow_worker_stops(tenant, submit, shape):
     stubborn = shape("while true; do sleep 1; done", on_term="", terminationGracePeriodSeconds=6)
-    task = TaskRun(operator(driver(shape()), workers(stubborn, 1), deferrable=False)).start()
-    name = wait_for(lambda: task.workload_name)
-    wait_until_running(tenant, spawn(tenant, name, "worker", stubborn))
+    run = submit(driver(shape()), workers(stubborn, 1))
+    wait_until_running(tenant, spawn(tenant, run.name, "worker", stubborn))
+    run.crash()
 
-    task.task.on_kill()
+    # As far as a killed task gets in the seconds that it has.
+    for pod in ("worker", run.driver):
+        tenant.delete("Pod", pod)
+    run.call(lambda cluster: retiring.remove(cluster, run.ref, pods_first=True))
 
     tenant.wait_until_clean()
     assert tenant.auditor.violations() == []

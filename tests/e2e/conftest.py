@@ -1,0 +1,42 @@
+"""One real Airflow for all these tests, and a tenant of the sandbox for each module."""
+
+from pathlib import Path
+
+import pytest
+
+from sandbox.airflow import Airflow
+from sandbox.state import REPOSITORY
+from tests.e2e.stage import Stage
+from tests.support.tenant import Tenant
+
+
+@pytest.fixture(scope="session")
+def airflow(sandbox, tmp_path_factory):
+    config = {
+        # Tasks that wait on a worker must leave room for the rest.
+        "core.parallelism": 16,
+        "triggerer.triggerer_health_check_threshold": 6,
+    }
+    with Airflow(
+        tmp_path_factory.mktemp("airflow"),
+        REPOSITORY / "example_dags",
+        Path(__file__).with_name("dags"),
+        config=config,
+        env={"PYTHONPATH": str(REPOSITORY)},
+    ) as airflow:
+        yield airflow
+
+
+@pytest.fixture(scope="module")
+def stage(airflow, admin, tmp_path_factory):
+    """The queue `main` has room, and `full` has none. No pod may exceed its admission."""
+    tenant = Tenant(admin, tmp_path_factory.mktemp("tenant"))
+    stage = Stage(airflow, tenant)
+    try:
+        tenant.create_queue("full", cpu=0)
+        stage.connect("kubernetes_default", tenant)
+        yield stage
+        assert tenant.auditor.violations() == []
+    finally:
+        stage.close()
+        tenant.close()

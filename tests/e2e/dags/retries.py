@@ -1,0 +1,26 @@
+"""Tasks whose first try goes wrong."""
+
+from datetime import timedelta
+
+from airflow.sdk import DAG
+
+from airflow_provider_kueue import KueueSparkDriverOperator
+from tests.e2e.jobs import DoomedOperator, job
+
+RETRY_ONCE = {"retries": 1, "retry_delay": timedelta(0)}
+
+with DAG("killed_workers", default_args=RETRY_ONCE):
+    # Each range goes past the number of writes that there are.
+    DoomedOperator.partial(task_id="deferred").expand(writes=list(range(1, 6)))
+    DoomedOperator.partial(task_id="blocking", deferrable=False).expand(writes=list(range(5, 15)))
+
+with DAG("failures", default_args=RETRY_ONCE):
+    job("application", script="echo boom; exit 3")
+    KueueSparkDriverOperator(
+        task_id="spec",
+        queue_name="main",
+        image="spark",
+        application="local:///job.py",
+        executor={"memory": "plenty"},
+    )
+    job("crowded", script="true", kubernetes_conn_id="crowded")

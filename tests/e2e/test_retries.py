@@ -1,0 +1,119 @@
+"""What Airflow's next try makes of a first that was killed or failed, and when there is none."""
+
+import re
+from itertools import pairwise
+
+import pytest
+
+from tests.e2e.stage import under_airflow, wait_for
+from tests.support.auditor import uses_resources, version
+from tests.support.tenant import Tenant
+
+pytestmark = under_airflow
+
+# A deferred task's own writes are the four of its submission. A blocking one makes all the rest.
+KILLED = [*(f"deferred[{n}]" for n in range(5)), *(f"blocking[{n}]" for n in range(10))]
+
+
+@pytest.fixture(scope="module")
+def crowded(stage, admin, tmp_path_factory):
+    """A namespace whose ResourceQuota allows no pod."""
+    tenant = Tenant(admin, tmp_path_factory.mktemp("crowded"))
+    try:
+        tenant.create("ResourceQuota", "room", spec={"hard": {"pods": "0"}})
+        wait_for(lambda: tenant.get("ResourceQuota", "room")["status"].get("used"))
+        stage.connect("crowded", tenant)
+        yield tenant
+        assert tenant.auditor.violations() == []
+    finally:
+        tenant.close()
+
+
+@pytest.fixture(scope="module")
+def failures(stage, crowded):
+    return stage.trigger("failures")
+
+
+@pytest.fixture(scope="module")
+def killed(stage, failures):
+    return stage.trigger("killed_workers")
+
+
+def last_write(run, task):
+    """The method and the resource of the write that the first try died after, if it died."""
+    found = re.search(r"Dying after (\w+) \S+/namespaces/[^/]+/(\w+)", run.story(task))
+    return found and " ".join(found.groups())
+
+
+def lifetimes(states):
+    """The first and last resourceVersion of each object, in the order of their creation."""
+    versions = {}
+    for each in states:
+        versions.setdefault(each["metadata"]["uid"], []).append(version(each))
+    return [(min(each), max(each)) for each in versions.values()]
+
+
+def test_a_task_waits_deferred_for_room_in_a_resource_quota(failures, killed, crowded):
+    failures.wait_for_line("crowded", "Waiting for room in the namespace's ResourceQuota")
+    failures.wait_for_state("crowded", "deferred")
+    assert "exceeded quota: room" in failures.story("crowded")
+    assert crowded.leftovers() == []
+
+    crowded.patch("ResourceQuota", "room", spec={"hard": {"pods": "1"}})
+
+    assert failures.ending("crowded") == ("success", 1)
+    crowded.wait_until_clean()
+
+
+def test_a_bad_spec_is_not_retried(failures):
+    assert failures.ending("spec") == ("failed", 1)
+    assert re.search(r"KueueSpecError: .*plenty", failures.story("spec"), re.DOTALL)
+    assert failures.runs("spec") == []
+
+
+def test_a_failed_application_is_run_again(failures):
+    assert failures.ending("application") == ("failed", 2)
+
+    for try_number in (1, 2):
+        story = failures.story("application", try_number)
+        assert re.search(r"KueueApplicationError: .*exited with code 3.*boom", story, re.DOTALL)
+    assert failures.xcom("application")["exit_code"] == 3
+    first, second = failures.runs("application")
+    failures.wait_until_released(first, second)
+
+
+@pytest.mark.parametrize("task", KILLED)
+def test_a_killed_worker_never_leaves_two_drivers_or_workloads(killed, task):
+    ending = killed.ending(task)
+
+    write = last_write(killed, task)
+    assert ending == ("success", 2 if write else 1)
+    killed.wait_until_released(*killed.runs(task))
+    for kind in ("Workload", "Pod"):
+        spans = lifetimes(killed.history(task, kind))
+        assert all(before[1] < after[0] for before, after in pairwise(spans))
+    ran = {pod["metadata"]["uid"] for pod in killed.history(task, "Pod") if uses_resources(pod)}
+    # Deleting the Workload is the last write, and takes the only record of the success with it.
+    assert len(ran) == (2 if write == "DELETE workloads" else 1)
+
+
+def test_the_workers_were_killed_after_every_write(killed):
+    for task in KILLED:
+        killed.ending(task)
+
+    writes = [last_write(killed, task) for task in KILLED]
+
+    assert writes[:5] == ["POST pods", "POST workloads", "POST secrets", "PATCH pods", None]
+    assert "DELETE workloads" in writes
+    assert writes[-1] is None
+
+
+@pytest.mark.parametrize(
+    ("task", "line"),
+    [("deferred[2]", "Retiring Workload"), ("deferred[3]", "Reattached to Workload")],
+    ids=["half submitted", "submitted"],
+)
+def test_the_retry_says_what_it_did_with_the_earlier_run(killed, task, line):
+    killed.ending(task)
+
+    assert line in killed.story(task, 2)
