@@ -21,7 +21,7 @@ _JOB_SECONDS = 0.2
 # Our watches are renewed every 5 to 10 minutes, so a shorter window could see no request at all.
 _OUR_WINDOW = 610
 _PEER_WINDOW = 30
-_PEER_WARM_UP = 20
+_PEER_WARM_UP = 30
 _PLUG = "plug"
 
 
