@@ -90,7 +90,9 @@ class Tracker:
 
     def call(self, work: Callable[[Cluster], Awaitable[T]]) -> T:
         self._stop_if_killed()
-        return self._carry_out(work)
+        call: ClusterCall[T] = self._start(work)
+        self._call = call
+        return call.result()
 
     def recall_order(self) -> None:
         ti = self._ti
@@ -162,17 +164,14 @@ class Tracker:
         if self._killed:
             raise asyncio.CancelledError
 
-    def _carry_out(self, work: Callable[[Cluster], Awaitable[T]]) -> T:
+    def _start(self, work: Callable[[Cluster], Awaitable[T]]) -> ClusterCall[T]:
         assert self.order
-        config = self.connection(self.order.kubernetes_conn_id).config
-        call: ClusterCall[T] = ClusterCall(config, work)
-        self._call = call
-        return call.result()
+        return ClusterCall(self.connection(self.order.kubernetes_conn_id).config, work)
 
     def _tidy(self, work: Callable[[Cluster], Awaitable[None]]) -> None:
-        """A failure to clean up never changes the task's verdict."""
+        """A kill doesn't interrupt this, and its failure never changes the task's verdict."""
         try:
-            self._carry_out(work)
+            self._start(work).result()
         except (ClusterError, SpecError) as error:
             self._log.warning("The run's objects are left for `airflow-kueue sweep`: %s", error)
 
