@@ -21,7 +21,8 @@ _JOB_SECONDS = 0.2
 # Our watches are renewed every 5 to 10 minutes, so a shorter window could see no request at all.
 _OUR_WINDOW = 610
 _PEER_WINDOW = 30
-_PEER_WARM_UP = 30
+# Starting 500 of its triggers takes a minute. By this many requests each, they are only polling.
+_PEER_STARTING_REQUESTS = 5
 _PLUG = "plug"
 
 
@@ -54,7 +55,7 @@ class _Queue:
         self._plug.enter_context(plugged(tenant, cpu=2 if side == "ours" else 1))
         self.triggerer = stack.enter_context(Triggerer(tenant.kubeconfig, site.folder()))
 
-    def fill(self, patience: float) -> None:
+    def fill(self) -> None:
         """The first task goes alone, so that imports are not counted as memory per task."""
         self.triggerer.start(self._submit(1))
         time.sleep(3)
@@ -62,7 +63,10 @@ class _Queue:
         triggers = self._submit(self._size - 1)
         wait_for("Kueue to queue every job", self._is_all_queued)
         self.triggerer.start(triggers, at_once=True)
-        self.triggerer.settle(patience)
+        if self._side == "ours":
+            self.triggerer.settle()
+        else:
+            wait_for("the peer's triggers to start", self._is_polling, timeout=600)
         self._requests_before, self._before = self._requests.read(), self.triggerer.usage()
 
     def idle(self, window: float) -> dict[str, float]:
@@ -123,6 +127,10 @@ class _Queue:
         specs = [jobs.spark_job(namespace, next(self._numbers)) for _ in range(how_many)]
         return jobs.CONTENDERS[self._side](self._tenant, specs)
 
+    def _is_polling(self) -> bool:
+        time.sleep(2)  # The API server's metrics are long.
+        return self._requests.read() >= _PEER_STARTING_REQUESTS * self._size
+
     def _is_all_queued(self) -> bool:
         time.sleep(1)  # The list is long.
         verdicts = (condition(each, "QuotaReserved") for each in self._tenant.list("Workload"))
@@ -134,12 +142,12 @@ def measure_around(site: Site, figures: Figures) -> Iterator[None]:
     """Our tasks wait for ten minutes, so other measures can be taken in the meantime."""
     with ExitStack() as stack:
         peer = _Queue(site, "peer", stack)
-        peer.fill(patience=site.scaled(_PEER_WARM_UP))
+        peer.fill()
         peer_idle = peer.idle(site.scaled(_PEER_WINDOW, least=10))
         # Its polling would slow Kueue down, and Kueue is the peer from here on.
         peer.triggerer.close()
         ours = _Queue(site, "ours", stack)
-        ours.fill(patience=60)
+        ours.fill()
         yield
         figures |= by_key({"ours": ours.idle(site.scaled(_OUR_WINDOW)), "peer": peer_idle})
         figures |= by_key({"ours": ours.take_turns(), "peer": peer.take_turns()})

@@ -12,6 +12,7 @@ from sandbox.waiting import wait_for
 
 CONN_ID = "kubernetes_default"
 WARNING_THRESHOLD = 0.2
+_SETTLING_CHECKS = 1000
 
 
 @dataclass(frozen=True)
@@ -81,15 +82,16 @@ class Triggerer(Remote):
         usage: Usage = self.call("usage")
         return usage
 
-    def settle(self, patience: float = 60) -> Usage:
-        """Wait for a quarter second of near idleness, or for as long as patience lasts."""
-        first = before = self.usage()
-        while True:
+    def settle(self) -> Usage:
+        """Wait for a quarter second of near idleness."""
+        before = self.usage()
+        for _ in range(_SETTLING_CHECKS):
             time.sleep(0.25)
             after = self.usage()
-            if after.cpu_seconds - before.cpu_seconds < 0.015 or after.at - first.at > patience:
+            if after.cpu_seconds - before.cpu_seconds < 0.015:
                 return after
             before = after
+        raise TimeoutError("the triggerer never came to rest")
 
     def successes(self, but: int = 0) -> dict[str, float]:
         """Wait until all but so many triggers have fired, and say when each did. None may fail."""
