@@ -1,21 +1,14 @@
 """What the trigger does in the triggerer."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import Any
 
-from asgiref.sync import sync_to_async
-
 from airflow_provider_kueue.errors import SpecError
-from airflow_provider_kueue.hooks.connection import read_connection
-from airflow_provider_kueue.kube.backoff import persistently
-from airflow_provider_kueue.kube.credentials import ClusterConfig
-from airflow_provider_kueue.kube.failures import ClusterError, UnavailableError
+from airflow_provider_kueue.kube.failures import ClusterError
 from airflow_provider_kueue.lifecycle import retiring
-from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.narrator import Log
 from airflow_provider_kueue.lifecycle.stored import FORMAT, check_format
+from airflow_provider_kueue.triggers.connecting import connect
 from airflow_provider_kueue.triggers.order import Order
 from airflow_provider_kueue.triggers.task_states import Task, state_of, wait_until_cleared
 
@@ -46,7 +39,7 @@ async def drive(arguments: dict[str, Any], log: Log) -> dict[str, Any]:
     try:
         check_format(arguments, "the trigger")
         order = Order(**arguments)
-        async with _connect(order) as cluster:
+        async with connect(order.kubernetes_conn_id) as cluster:
             report = await order.carry_out(cluster, log)
     except (ClusterError, SpecError) as error:
         return {"version": FORMAT, "error": str(error)}
@@ -60,26 +53,12 @@ async def release_if_killed(arguments: dict[str, Any], task: Task, log: Log) -> 
     if state in _ENDED_OR_CLEARED:
         why = f"The task was {f'marked {state}' if state else 'cleared'}"
         log.warning("%s. Releasing Workload %s", why, order.workload)
-        async with _connect(order) as cluster:
+        async with connect(order.kubernetes_conn_id) as cluster:
             await retiring.retire(cluster, order.ref, why, _KILL_PATIENCE)
     elif state not in _STILL_WANTED and order.until == "finished":
         # Either a copy of this trigger has fired, and the run has its verdict, or the task was
         # cleared and is on its way to the next try. Whoever comes next removes the objects.
-        async with _connect(order) as cluster:
+        async with connect(order.kubernetes_conn_id) as cluster:
             await retiring.cancel(cluster, order.ref, "The task was cleared")
     else:
         log.info("The task is %s, so Workload %s is left alone", state, order.workload)
-
-
-@asynccontextmanager
-async def _connect(order: Order) -> AsyncIterator[Cluster]:
-    async def configure() -> ClusterConfig:
-        try:
-            return (await sync_to_async(read_connection)(order.kubernetes_conn_id)).config
-        except SpecError:
-            raise
-        except Exception as error:
-            raise UnavailableError(f"can't read the connection from Airflow: {error}") from error
-
-    async with Cluster.connect(await persistently(configure), configure) as cluster:
-        yield cluster

@@ -6,9 +6,8 @@ from airflow_provider_kueue.errors import SpecError
 from airflow_provider_kueue.kube.failures import ClusterError
 from airflow_provider_kueue.lifecycle.narrator import Log
 from airflow_provider_kueue.lifecycle.stored import FORMAT, check_format
-from airflow_provider_kueue.triggers.driving import _connect
+from airflow_provider_kueue.triggers.connecting import connect
 from airflow_provider_kueue.triggers.inquiry import Inquiry
-from airflow_provider_kueue.triggers.order import Order
 
 
 async def observe(arguments: dict[str, Any], log: Log) -> dict[str, Any]:
@@ -16,7 +15,7 @@ async def observe(arguments: dict[str, Any], log: Log) -> dict[str, Any]:
     try:
         check_format(arguments, "the trigger")
         inquiry = Inquiry(**arguments)
-        async with _connect(Order(**arguments)) as cluster:
+        async with connect(inquiry.kubernetes_conn_id) as cluster:
             standing = await inquiry.carry_out(cluster, log)
     except (ClusterError, SpecError) as error:
         return {"version": FORMAT, "error": str(error)}
