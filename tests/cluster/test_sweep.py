@@ -1,9 +1,11 @@
 """`airflow-kueue sweep`, and the same as a task."""
 
+import runpy
 from datetime import timedelta
 
 from airflow_provider_kueue import KueueSweepOperator
 from airflow_provider_kueue.kueue import marks
+from sandbox.state import REPOSITORY
 from tests.support.admin import holds
 from tests.support.commands import Command
 from tests.support.puppets import driver, make_exit, wait_until_running
@@ -60,6 +62,8 @@ def test_sweep_takes_only_what_is_ours_and_over(tenant, submit, shape):
     assert holds(untended.workload, "Finished")
     assert untended.drive().reports()[0].result["outcome"] == "succeeded"
 
+    example = runpy.run_path(str(REPOSITORY / "example_dags" / "sweep.py"))["dag"]
+    assert TaskRun(example.get_task("sweep")).run() == [], "nothing has been finished for a day"
     lines = TaskRun(KueueSweepOperator(task_id="sweep", finished_for=timedelta(0))).run()
     assert sorted(line.split(":")[0] for line in lines) == [
         "remove Workload abandoned",
