@@ -15,6 +15,7 @@ from sandbox.waiting import wait_for
 
 _ENDED = ("success", "failed", "skipped", "upstream_failed")
 _PAGE_SIZE = 100
+_ATTEMPTS = 8
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,11 @@ class Client:
     def request(self, method: str, path: str, body: object = None, **query: Any) -> Any:
         """`path` is below /api/v2. A GET of something that doesn't exist gives None."""
         self._check_components()
-        response = self._http.request(method, f"/api/v2{path}", json=body, params=query)
+        for _ in range(_ATTEMPTS):
+            response = self._http.request(method, f"/api/v2{path}", json=body, params=query)
+            # SQLite was locked, and the request has been rolled back.
+            if not (response.is_server_error and "Database error" in response.text):
+                break
         if method == "GET" and response.status_code == HTTPStatus.NOT_FOUND:
             return None
         if response.is_error:

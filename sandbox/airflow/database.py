@@ -6,12 +6,16 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 _LOCK_PATIENCE = 60
+_API_SERVER_LOCK_PATIENCE = 8
 
 
 class Database:
     def __init__(self, path: Path) -> None:
         self._path = path
         self.url = f"sqlite:///{path}?timeout={_LOCK_PATIENCE}"
+        # The API server writes its audit log on its event loop, so it can wait for a lock that only
+        # that loop can free. Giving up ends the deadlock, and its clients try again.
+        self.api_server_url = f"sqlite:///{path}?timeout={_API_SERVER_LOCK_PATIENCE}"
 
     def adapt(self) -> None:
         """For a database that has been migrated, and not used yet."""

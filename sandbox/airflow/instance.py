@@ -149,7 +149,10 @@ class Airflow:
             raise SandboxError(f"Airflow's {name} is running already")
         command = [*self._program, kind, *_ARGUMENTS[kind]]
         log = self.home / "component-logs" / f"{name}.log"
-        self.components[name] = Component(command, self._env, log)
+        env, database = dict(self._env), "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"
+        if kind == "api-server" and env[database] == self._database.url:
+            env[database] = self._database.api_server_url
+        self.components[name] = Component(command, env, log)
 
     def _wait_for_api(self) -> None:
         wait_for("Airflow's API server", self.api.log_in, timeout=300)
