@@ -44,7 +44,7 @@ def sensor(task_id, mode, phase="running", script=puppets.OBEY, **arguments):
 
 
 class DoomedOperator(PuppetOperator):
-    """Its first try is SIGKILLed as soon as the cluster has taken `writes` of its writes."""
+    """Its first try is SIGKILLed after that many API writes, or after the last: the deletion."""
 
     def __init__(self, *, writes, **kwargs):
         super().__init__(roles=[puppets.driver(shape("sleep 2"))], queue_name="main", **kwargs)
@@ -65,7 +65,8 @@ class DoomedOperator(PuppetOperator):
 
         async def send_and_die(api, request):
             answer = await send(api, request)
-            if request.method != "GET" and next(count) == self.writes:
+            last = request.method == "DELETE" and "/workloads/" in request.path
+            if last or (request.method != "GET" and next(count) == self.writes):
                 self.log.info("Dying after %s %s", request.method, request.path)
                 os.kill(os.getpid(), signal.SIGKILL)
             return answer

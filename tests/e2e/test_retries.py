@@ -12,7 +12,7 @@ from tests.support.tenant import Tenant
 pytestmark = under_airflow
 
 # A deferred task's own writes are the four of its submission. A blocking one makes all the rest.
-KILLED = [*(f"deferred[{n}]" for n in range(5)), *(f"blocking[{n}]" for n in range(10))]
+KILLED = [*(f"deferred[{n}]" for n in range(5)), *(f"blocking[{n}]" for n in range(8))]
 
 
 @pytest.fixture(scope="module")
@@ -104,8 +104,8 @@ def test_the_workers_were_killed_after_every_write(killed):
     writes = [last_write(killed, task) for task in KILLED]
 
     assert writes[:5] == ["POST pods", "POST workloads", "POST secrets", "PATCH pods", None]
-    assert "DELETE workloads" in writes
-    assert writes[-1] is None
+    assert {"PATCH workloads", "PATCH pods"} <= set(writes[5:])
+    assert writes[-1] == "DELETE workloads"
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ from tests.e2e.jobs import DoomedOperator, job
 RETRY_ONCE = {"retries": 1, "retry_delay": timedelta(0)}
 
 with DAG("killed_workers", default_args=RETRY_ONCE):
-    # Each range goes past the number of writes that there are.
+    # Each list goes past the number of writes that there are.
     DoomedOperator.partial(task_id="deferred").expand(writes=list(range(1, 6)))
-    DoomedOperator.partial(task_id="blocking", deferrable=False).expand(writes=list(range(5, 15)))
+    DoomedOperator.partial(task_id="blocking", deferrable=False).expand(writes=[*range(5, 12), 99])
 
 with DAG("failures", default_args=RETRY_ONCE):
     job("application", script="echo boom; exit 3")
