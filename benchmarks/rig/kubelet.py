@@ -1,12 +1,15 @@
 """The kubelet's part, played on cue, for pods that never really run."""
 
+import threading
 import time
 
 from airflow_provider_kueue.kube.objects import Json, format_time
+from tests.support.admin import path_of
 from tests.support.nodes import SimulatedNodes
 from tests.support.tenant import Tenant
 
 _PODS_PER_NODE = 110
+_HEARTBEAT_SECONDS = 60
 
 
 def add_nodes(tenant: Tenant, pods: int) -> None:
@@ -14,8 +17,17 @@ def add_nodes(tenant: Tenant, pods: int) -> None:
     nodes = SimulatedNodes(tenant)
     nodes.close()  # Its loop lists every pod five times a second, which would be measured too.
     for number in range(pods // _PODS_PER_NODE + 1):
-        nodes.add(f"node-{number}", cpu=_PODS_PER_NODE)
+        name = nodes.add(f"node-{number}", cpu=_PODS_PER_NODE)
+        threading.Thread(target=_keep_alive, args=(tenant, name), daemon=True).start()
     tenant.patch("ResourceFlavor", tenant.flavor, spec=nodes.flavor_spec)
+
+
+def _keep_alive(tenant: Tenant, node: str) -> None:
+    """A node that is silent for ten minutes takes no more pods, and the queues wait longer."""
+    while True:
+        renewal = {"spec": {"renewTime": format_time(time.time()).replace("Z", ".000000Z")}}
+        tenant.admin.request("PATCH", path_of("Lease", "kube-node-lease", node), renewal)
+        time.sleep(_HEARTBEAT_SECONDS)
 
 
 def running(pod: Json) -> Json:
