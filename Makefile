@@ -42,5 +42,5 @@ $(READY): pyproject.toml requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -c requirements-dev.txt uv
-	$(UV) pip install -q --python $(BIN)/python -r requirements-dev.txt -e .
+	$(UV) pip install -q --compile-bytecode --python $(BIN)/python -r requirements-dev.txt -e .
 	touch $@
