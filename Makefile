@@ -3,17 +3,37 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 UV := $(BIN)/uv
+LOCK := $(UV) pip compile -q --python-version 3.11 --universal --no-header --no-annotate
 
-.PHONY: demo test check lint chaos bench up down lock
+OLDEST := $(VENV)-oldest
+# The week of Airflow 3.1.6. What it leaves unpinned has since moved on without it.
+OLDEST_ERA := --exclude-newer 2026-01-20T00:00:00Z
+OLDEST_IN_PROCESS := tests/operators tests/formats tests/cluster/test_tasks.py
+OLDEST_UNDER_AIRFLOW := tests/e2e/test_cancelling.py tests/e2e/test_triggerers.py
+
+TRIAL := $(VENV)/trial
+TRIAL_INSTALL := rm -rf $(TRIAL) && $(UV) build -q --python $(BIN)/python --wheel -o $(TRIAL) && \
+	$(UV) pip install -q --python $(BIN)/python --target $(TRIAL) -c requirements-dev.txt $(TRIAL)/*.whl
+
+# Without cached bytecode, every process that imports Airflow compiles it anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-oldest check lint chaos bench up down lock parts browser offline-cache
 
 demo: $(READY)  ## Run three Spark jobs from Airflow on quota for one
 	$(BIN)/python -m sandbox.demo
 
-test: check up  ## Lint, types, layers and every test
+test: $(READY)  ## Lint, types, layers, every test, and the quick part of test-oldest
+	$(MAKE) --no-print-directory -j 3 check parts browser $(OLDEST)/.ready
+	$(BIN)/python -m sandbox up
+	$(OLDEST)/bin/pytest -n 2 $(OLDEST_IN_PROCESS)
 	$(BIN)/pytest -m "cluster and not exclusive" -n 3 --dist loadgroup
 	$(BIN)/pytest -m "exclusive"
 
-check: lint  ## The part that needs no cluster
+test-oldest: $(OLDEST)/.ready browser up  ## The lifecycle on the oldest Airflow and dependencies
+	$(OLDEST)/bin/pytest -n 2 --dist loadgroup $(OLDEST_IN_PROCESS) $(OLDEST_UNDER_AIRFLOW)
+
+check: lint offline-cache  ## The part that needs no cluster
 	$(BIN)/pytest -m "not cluster" -n 2
 
 lint: $(READY)
@@ -34,13 +54,31 @@ up: $(READY)  ## Start the sandbox cluster
 down: $(READY)  ## Stop it
 	$(BIN)/python -m sandbox down
 
-lock: $(READY)  ## Pin the development environment anew
-	$(UV) pip compile -q pyproject.toml --group dev --python-version 3.11 --universal \
-		--no-header --no-annotate -o requirements-dev.txt
+parts: $(READY)  ## Build the sandbox's parts, on whatever CPU the checks leave
+	nice $(BIN)/python -m sandbox build
+
+browser:  ## Install Chromium, unless there is one
+	command -v chromium || command -v chromium-browser || command -v google-chrome || \
+		{ apt-get update && apt-get install -y --no-install-recommends chromium fonts-dejavu-core; }
+
+offline-cache: $(READY)  ## Put all that tests/install needs in uv's cache, unless it is there
+	(export UV_OFFLINE=1; $(TRIAL_INSTALL)) 2>/dev/null || ($(TRIAL_INSTALL))
+	rm -rf $(TRIAL)
+
+lock: $(READY)  ## Pin both environments anew
+	$(LOCK) pyproject.toml --group dev -o requirements-dev.txt
+	$(LOCK) $(OLDEST_ERA) pyproject.toml --all-extras --resolution lowest-direct --upgrade \
+		-o $(VENV)/floors.txt
+	$(LOCK) $(OLDEST_ERA) $(VENV)/floors.txt --group dev --upgrade -o requirements-oldest.txt
 
 $(READY): pyproject.toml requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -c requirements-dev.txt uv
 	$(UV) pip install -q --compile-bytecode --python $(BIN)/python -r requirements-dev.txt -e .
+	touch $@
+
+$(OLDEST)/.ready: pyproject.toml requirements-oldest.txt | $(READY)
+	$(UV) venv -q --allow-existing --python $(BIN)/python $(OLDEST)
+	$(UV) pip install -q --exact --python $(OLDEST)/bin/python -r requirements-oldest.txt -e .
 	touch $@
