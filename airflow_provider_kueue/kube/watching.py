@@ -40,6 +40,8 @@ class Listener(Generic[T]):
     deleted: Callable[[T], None]
     troubled: Callable[[Exception], None]
     """Gets an UnavailableError while the watch keeps trying, and anything else if it has ended."""
+    caught_up: Callable[[], None] = lambda: None
+    """Called when `changed` has been given all of a first complete list."""
 
 
 class Watch(Generic[T]):
@@ -55,6 +57,7 @@ class Watch(Generic[T]):
         self._listeners: dict[str | None, set[Listener[T]]] = {}
         self._task: asyncio.Task[None] | None = None
         self._listed = asyncio.Event()
+        self._is_complete = False
         self._turnstile = Turnstile()
 
     def get(self, uid: str) -> T | None:
@@ -66,11 +69,14 @@ class Watch(Generic[T]):
         self._listeners.setdefault(run, set()).add(listener)
         if self._task is None or self._task.done():
             self._listed.clear()
+            self._is_complete = False
             # An empty context: Airflow routes log lines by context, and this task is no one's.
             self._task = asyncio.create_task(self._keep_up(), context=contextvars.Context())
         try:
             for item in (self._by_uid if run is None else self._by_run.get(run, {})).values():
                 listener.changed(item)
+            if self._is_complete:
+                listener.caught_up()
             yield
         finally:
             self._listeners[run].remove(listener)
@@ -111,6 +117,10 @@ class Watch(Generic[T]):
                 self._store(item)
         for uid in missing:
             self._drop(self._by_uid[uid])
+        if not self._is_complete:
+            self._is_complete = True
+            for listener in self._everyone():
+                listener.caught_up()
         self._listed.set()
         return str(page["metadata"]["resourceVersion"])
 
@@ -165,8 +175,10 @@ class Watch(Generic[T]):
     def _audience(self, item: T) -> tuple[Listener[T], ...]:
         return (*self._listeners.get(item.run, ()), *self._listeners.get(None, ()))
 
+    def _everyone(self) -> list[Listener[T]]:
+        return [listener for listeners in self._listeners.values() for listener in listeners]
+
     def _report(self, error: Exception) -> None:
         self._listed.set()
-        for listeners in self._listeners.values():
-            for listener in listeners:
-                listener.troubled(error)
+        for listener in self._everyone():
+            listener.troubled(error)

@@ -1,6 +1,7 @@
 """What a sensor asks about a Workload, ours or not, and the read-only watch that answers."""
 
 import asyncio
+import contextvars
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -99,10 +100,9 @@ class Inquiry(Frozen):
         """The first standing that settles the inquiry, or the one at its deadline."""
         watch = await _watch(cluster, self.namespace)
         observer = _Observer(self, log)
-        listener = Listener(observer.see, observer.lose, observer.troubled)
+        listener = Listener(observer.see, observer.lose, observer.troubled, observer.begin)
         with watch.subscribe(None if "/" in self.workload else self.workload, listener):
             await watch.listed()
-            observer.begin()
             with suppress(TimeoutError):
                 async with asyncio.timeout(self.deadline - time.time()):
                     await observer.done.wait()
@@ -117,6 +117,8 @@ class _Observer:
     def __init__(self, inquiry: Inquiry, log: Log) -> None:
         self._inquiry = inquiry
         self._log = log
+        # Airflow routes log lines by context, and the shared watch that calls us is in no task's.
+        self._as_the_task = contextvars.copy_context().run
         self._known: dict[str, _Seen] = {}
         self._begun = False
         self.standing = Standing(
@@ -130,7 +132,7 @@ class _Observer:
         self._begun = True
         self._judge()
         if self.standing.state == "absent" and not self.error:
-            self._log.info("%s. Waiting for it to appear", self.standing)
+            self._as_the_task(self._log.info, "%s. Waiting for it to appear", self.standing)
 
     def see(self, seen: _Seen) -> None:
         wanted = self._inquiry.workload
@@ -150,7 +152,7 @@ class _Observer:
 
     def troubled(self, error: Exception) -> None:
         if isinstance(error, UnavailableError):
-            self._log.warning("Will try again: %s", error)
+            self._as_the_task(self._log.warning, "Will try again: %s", error)
         elif not self.done.is_set():
             self.error = error
             self.done.set()
@@ -160,7 +162,7 @@ class _Observer:
             return
         standing = max(self._known.values(), key=lambda each: each.created_at).standing
         if standing != self.standing:
-            self._log.info("%s", standing)
+            self._as_the_task(self._log.info, "%s", standing)
         self.standing = standing
         if self._inquiry.is_settled_by(standing):
             self.done.set()
