@@ -17,7 +17,7 @@ from airflow_provider_kueue.kueue import marks
 from airflow_provider_kueue.lifecycle import retiring
 from airflow_provider_kueue.lifecycle.actions import DeletePod, Write, WriteRecord
 from airflow_provider_kueue.lifecycle.cluster import Cluster
-from airflow_provider_kueue.lifecycle.decide import due_verdict
+from airflow_provider_kueue.lifecycle.decide import decide, due_verdict
 from airflow_provider_kueue.lifecycle.record import Verdict
 from airflow_provider_kueue.lifecycle.rules.draft import Clock, Draft, is_held, role_of
 from airflow_provider_kueue.lifecycle.rules.seating import free_seats, waiting_workers
@@ -96,8 +96,11 @@ def _chore_for(view: View, root: RunWorkload, ages: Ages, now: float) -> Chore |
     record = root.record
     if record.verdict and root.holding("Finished"):
         age = now - record.verdict.at
-        due = age >= ages.finished.total_seconds()
-        return Chore("remove", root, f"it finished {duration(age)} ago") if due else None
+        if age >= ages.finished.total_seconds():
+            return Chore("remove", root, f"it finished {duration(age)} ago")
+        # Finished is no proof: growth is given back beside it, and someone else may have set it.
+        if decide(view, now).over:
+            return None
     if record.verdict:
         return Chore("finish", root, f"it has ended ({record.verdict.reason})")
     if (write := due_verdict(view, now)) and write.record.verdict:
@@ -131,6 +134,12 @@ def _neglects(view: View, root: RunWorkload, now: float) -> Iterator[tuple[float
         for uid, seat in record.seats.items():
             if uid in view.pods and is_held(view.pods[uid]):
                 yield seat.since, f"pod {seat.pod} was given its quota"
+    for growth in view.growths.values():
+        grown = view.pods.get(growth.grown_pod or "")
+        if growth.admitted and grown and is_held(grown):
+            yield growth.admitted.since, f"pod {grown.name} was given its quota"
+        if growth.has_quota and (evicted := growth.holding("Evicted")):
+            yield evicted.since, f"its Workload {growth.name} was evicted"
 
 
 async def _do(cluster: Cluster, namespace: str, chore: Chore) -> bool:

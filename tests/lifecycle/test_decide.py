@@ -43,6 +43,17 @@ class Scene(World):
         self.after()
         return self
 
+    def grow(self, name):
+        """Add a worker past the reservation, and return the name of its Workload."""
+        self.spawn("run", SHAPE, name)
+        self.after()
+        return list(self.workloads)[-1]
+
+    def chores(self, later):
+        workloads = map(RunWorkload, self.workloads.values())
+        found = find_chores(workloads, map(parse_pod, self.pods.values()), Ages(), self.now + later)
+        return [f"{chore.verb}: {chore.why.partition(',')[0]}" for chore in found]
+
 
 def test_a_queued_run_asks_to_be_woken_only_for_its_limit():
     assert Scene().runner.settle().wake_at is None
@@ -152,9 +163,7 @@ def test_a_stuck_replacement_does_not_fail_a_job_that_has_other_workers():
 
 def test_a_grown_pod_that_does_not_start_gives_its_quota_back():
     scene = Scene(workers(SHAPE, 1, growth=Growth())).running("reserved")
-    scene.spawn("run", SHAPE, "grown")
-    scene.after()
-    scene.admit(next(name for name in scene.workloads if name != "run"))
+    scene.admit(scene.grow("grown"))
     scene.after()
 
     assert scene.after(600).verdict is None
@@ -273,15 +282,38 @@ def test_a_running_job_is_swept_only_if_it_has_long_needed_a_runner(neglect, why
     scene = Scene(workers(SHAPE, 2)).running("seated")
     neglect(scene)
 
-    def chores(later):
-        workloads, pods = (
-            map(RunWorkload, scene.workloads.values()),
-            map(parse_pod, scene.pods.values()),
-        )
-        return [
-            chore.why.partition(",")[0]
-            for chore in find_chores(workloads, pods, Ages(), scene.now + later)
-        ]
+    assert scene.chores(3599) == []
+    assert scene.chores(3600) == ([f"finish: {why}"] if why else [])
 
-    assert chores(3599) == []
-    assert chores(3600) == ([why] if why else [])
+
+def test_growth_that_has_long_needed_a_runner_is_swept_too():
+    scene = Scene(workers(SHAPE, 1, growth=Growth())).running("reserved")
+    growth = scene.grow("grown")
+    assert scene.chores(3600) == [], "it only waits for quota"
+
+    scene.admit(growth)
+    assert scene.chores(3599) == []
+    assert scene.chores(3600) == ["finish: pod grown was given its quota 1h00m ago"]
+
+    scene.after()
+    scene.start("grown")
+    assert scene.chores(3600) == []
+
+    scene.set_conditions(growth, Evicted="Preempted")
+    assert scene.chores(3600) == [f"finish: its Workload {growth} was evicted 1h00m ago"]
+
+
+def test_quota_that_a_finished_run_still_holds_is_swept_at_once():
+    scene = Scene(workers(SHAPE, 1, growth=Growth())).running("reserved")
+    growth = scene.grow("grown")
+    scene.admit(growth)
+    scene.after()
+    kept = scene.workloads[growth]
+    for name in ("reserved", "grown", DRIVER):
+        scene.exit(name, 0)
+    scene.after()
+    assert scene.chores(0) == []
+
+    scene.workloads[growth] = kept  # as if its deletion had failed, and the runner had died
+
+    assert scene.chores(0) == ["finish: it has ended (Succeeded)"]
