@@ -36,9 +36,8 @@ def role_of_pods(group: Group, name: str, pods: list[GivenPod]) -> GivenRole:
             f"has the role {name}, but differs from {first.name or first.path} in its images, "
             f"resources or placement; give it another {marks.ROLE}",
         )
-    if group.lead in [pod.name for pod in pods]:
-        group.lead = name
     for pod in pods:
+        pod.role = name
         if is_dns_label(pod.name):
             pod.template["spec"].setdefault("hostname", pod.name)
     return GivenRole(

@@ -43,6 +43,7 @@ def read_manifests(group: Group, source: object, path: str) -> None:
         pods.append(read_member(group, manifest, place, role=place))
     group.findings.raise_problems()  # Counts and shapes mean little while a pod is unreadable.
     _note_identity(group, pods, path)
+    lead = next((pod for pod in pods if pod.name == group.lead), None)
     if drivers := [pod for pod in pods if pod.sets is not None]:
         if len({pod.sets for pod in drivers}) > 1:
             group.findings.refuse(path, f"the pods disagree on {SETS}; keep it on the driver only")
@@ -50,6 +51,8 @@ def read_manifests(group: Group, source: object, path: str) -> None:
     else:
         group.roles = roles_by_shape(group, pods)
         group.solitary = len(pods) == 1 and not pods[0].group_name
+    if lead:  # It was given by its manifest's name, and only now has a role.
+        group.lead = lead.role
     group.findings.raise_problems()
     _check_total(group, pods, sum(role.count for role in group.roles))
 

@@ -62,6 +62,14 @@ def test_manifests_are_sorted_into_roles(manifests, lead, roles):
     assert {each["spec"]["hostname"] for each in pods} == {m["metadata"]["name"] for m in manifests}
 
 
+def test_the_lead_stays_the_lead_when_another_pod_is_named_after_its_role():
+    manifests = [pod("job", role="head"), pod("head", role="server")]
+
+    spec = spec_of(manifests=manifests, lead="job")
+
+    assert [role.name for role in spec.roles if role.lead] == ["head"]
+
+
 def test_each_pod_of_a_role_keeps_all_that_is_its_own():
     first = pod("w-0", args=["0"], annotations={"only": "first"})
     first["spec"]["volumes"] = [{"name": "scratch", "emptyDir": {}}]
