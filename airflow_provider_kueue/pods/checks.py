@@ -13,7 +13,7 @@ from airflow_provider_kueue.pods.bucketing import could_clash
 from airflow_provider_kueue.pods.group import GivenRole, Group
 
 # A run's record has an entry for each pod, and must fit in an annotation of its Workload.
-MOST_PODS = 500
+_LARGEST_GROUP = 500
 
 
 def check_group(group: Group) -> None:
@@ -27,8 +27,8 @@ def check_group(group: Group) -> None:
             "sets; give more of them the same role, images, resources and placement",
         )
         return
-    if (total := sum(role.count for role in roles)) > MOST_PODS:
-        findings.refuse("roles", f"{total} pods are more than a group's {MOST_PODS}; split it")
+    if (total := sum(role.count for role in roles)) > _LARGEST_GROUP:
+        findings.refuse("roles", f"{total} pods are more than a group's {_LARGEST_GROUP}; split it")
     for role in roles:
         _check_role(role, findings)
         for template in role.templates:

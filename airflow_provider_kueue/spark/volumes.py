@@ -47,8 +47,8 @@ class Mounts:
         return {"spec": {"containers": [container], "volumes": self.volumes}}
 
 
-def volume_name(object_name: str, suffix: str) -> str:
-    name = f"{object_name}-{suffix}"
+def volume_name(source: str, suffix: str) -> str:
+    name = f"{source}-{suffix}"
     return name if is_dns_label(name) else unique_name(name)
 
 

@@ -20,18 +20,12 @@ from airflow_provider_kueue.lifecycle.rules.draft import KUBELET_MARGIN, Draft, 
 
 def drop_finalizers(pods: Iterable[Pod]) -> list[Write]:
     """Kueue up to 0.15 puts its finalizer on our pods, and would never take it off."""
-    return [
-        PatchPod(
-            pod,
-            {
-                "metadata": {
-                    "finalizers": [each for each in pod.finalizers if each != marks.KUEUE_FINALIZER]
-                }
-            },
-        )
-        for pod in pods
-        if marks.KUEUE_FINALIZER in pod.finalizers
-    ]
+    writes: list[Write] = []
+    for pod in pods:
+        if marks.KUEUE_FINALIZER in pod.finalizers:
+            others = [each for each in pod.finalizers if each != marks.KUEUE_FINALIZER]
+            writes.append(PatchPod(pod, {"metadata": {"finalizers": others}}))
+    return writes
 
 
 def carry_on(draft: Draft) -> Iterator[Write]:

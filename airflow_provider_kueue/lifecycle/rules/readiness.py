@@ -72,9 +72,8 @@ def _limit_pod(draft: Draft, seat: Seat, pod: Pod, dispensable: bool) -> None:
     generated = draft.plan.roles[seat.role].generated
     name = "worker_startup" if generated else "startup"
     limit: timedelta | None = getattr(draft.timeouts, name)
-    if (generated and dispensable and not seat.growth) or not draft.clock.exceeded(
-        limit, seat.since
-    ):
+    may_take_its_time = generated and dispensable and not seat.growth
+    if may_take_its_time or not draft.clock.exceeded(limit, seat.since):
         return
     gates = f"it is held by the scheduling gate {', '.join(pod.gates)}" if pod.gates else ""
     cause = pod.obstacle or gates or draft.ask(ExplainPod(pod.uid)) or "the cluster gives no reason"

@@ -48,9 +48,8 @@ def _read_text(job: Job, text: str) -> None:
     check_size(len(text.encode(errors="replace")))
     command, setting = _COMMAND.search(text), _PROPERTY.search(text)
     start = _COMMAND_LINE.search(text)  # What follows it may be an argument in JSON or YAML.
-    if _MANIFEST.search(text, 0, start.start() if start else len(text)) or _API_VERSION.search(
-        text
-    ):
+    before_command = text[: start.start()] if start else text
+    if _MANIFEST.search(before_command) or _API_VERSION.search(text):
         _read_manifests(job, read_documents(text))
     elif setting and not (command and command.start() < setting.start()):
         read_properties(job, text)
