@@ -1,5 +1,6 @@
 """Airflow's names that have moved between the versions that we support."""
 
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from airflow.sdk import exceptions as _sdk
@@ -23,6 +24,11 @@ else:  # Airflow 3.1
         AirflowTaskTimeout,
     )
 
+if TYPE_CHECKING or find_spec("airflow.sdk.configuration"):
+    from airflow.sdk.configuration import conf
+else:  # Airflow 3.1
+    from airflow.configuration import conf
+
 __all__ = [
     "AirflowException",
     "AirflowFailException",
@@ -30,4 +36,5 @@ __all__ = [
     "AirflowSensorTimeout",
     "AirflowSkipException",
     "AirflowTaskTimeout",
+    "conf",
 ]

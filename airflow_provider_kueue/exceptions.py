@@ -25,7 +25,7 @@ class FinalApplicationError(KueueApplicationError, AirflowFailException):
 
 
 class FinalInfrastructureError(KueueInfrastructureError, AirflowFailException):
-    """A sensor's: its retry could not run the job again, so there is none."""
+    """A sensor's, or that of a run that someone has cancelled: there is no retry."""
 
 
 @contextmanager

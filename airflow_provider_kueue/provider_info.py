@@ -5,6 +5,31 @@ from typing import Any
 from airflow_provider_kueue.version import __version__
 
 _INTEGRATION = "Kueue"
+_UNLESS_NAMED = "for jobs that name none, if their connection doesn't either."
+_PLACEHOLDERS = "It may use {namespace}, {workload}, {driver_pod} and {application_id}."
+# A description, an example, and perhaps a default.
+_OPTIONS: dict[str, tuple[str, ...]] = {
+    "kubernetes_conn_id": (
+        "The connection of tasks that name none.",
+        "spark",
+        "kubernetes_default",
+    ),
+    "namespace": (f"The namespace {_UNLESS_NAMED}", "spark"),
+    "queue_name": (f"The LocalQueue {_UNLESS_NAMED}", "analytics"),
+    "priority_class": (f"The WorkloadPriorityClass {_UNLESS_NAMED}", "nightly"),
+    "spark_ui_url": (
+        f"Where a running driver's Spark UI is. {_PLACEHOLDERS}",
+        "https://spark.example.com/{namespace}/{driver_pod}/",
+    ),
+    "spark_history_url": (
+        f"Where the history server has a job. {_PLACEHOLDERS}",
+        "https://history.example.com/history/{application_id}/",
+    ),
+    "page_namespaces": (
+        "Namespaces that the Kueue page always shows, each as namespace or conn_id/namespace.",
+        "spark, gpu_cluster/training",
+    ),
+}
 
 
 def get_provider_info() -> dict[str, Any]:
@@ -23,6 +48,26 @@ def get_provider_info() -> dict[str, Any]:
         "operators": _modules("operators.spark", "operators.pods", "operators.sweep"),
         "sensors": _modules("sensors.run", "sensors.workload"),
         "triggers": _modules("triggers.run", "triggers.workload"),
+        "extra-links": [
+            "airflow_provider_kueue.operators.links.SparkUiLink",
+            "airflow_provider_kueue.operators.links.SparkHistoryLink",
+        ],
+        "config": {
+            "kueue": {
+                "description": "Defaults and links for tasks that run inside Kueue quota.",
+                "options": {name: _option(*text) for name, text in _OPTIONS.items()},
+            }
+        },
+    }
+
+
+def _option(description: str, example: str, default: str | None = None) -> dict[str, Any]:
+    return {
+        "description": description,
+        "version_added": "0.1.0",
+        "type": "string",
+        "example": example,
+        "default": default,
     }
 
 

@@ -45,6 +45,14 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [localqueues]
     verbs: [get, list]
+  # To show a run's place in its queue.
+  - apiGroups: [visibility.kueue.x-k8s.io]
+    resources: [localqueues/pendingworkloads]
+    verbs: [get]
+  # For `airflow-kueue doctor`, to ask what the driver's account may do.
+  - apiGroups: [authorization.k8s.io]
+    resources: [localsubjectaccessreviews]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -72,6 +80,10 @@ rules:
     verbs: [get]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
+    verbs: [list]
+  # To say how much a queue can borrow.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues, cohorts]
     verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -5,7 +5,6 @@ import asyncio
 from contextlib import suppress
 
 from airflow_provider_kueue.cli import terminal
-from airflow_provider_kueue.kube.credentials import ClusterConfig
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.controller import control
 
@@ -16,14 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    config = terminal.cluster_config(args)
-    asyncio.run(_control(config, terminal.namespaces(args, config)))
+    namespaces = terminal.namespaces(args)
+    terminal.with_cluster(args, lambda cluster: _control(cluster, namespaces))
     return 0
 
 
-async def _control(config: ClusterConfig, namespaces: list[str]) -> None:
-    async with Cluster.connect(config) as cluster:
-        controlling = asyncio.create_task(control(cluster, namespaces, terminal.story_log()))
-        terminal.on_interrupt(controlling.cancel)
-        with suppress(asyncio.CancelledError):
-            await controlling
+async def _control(cluster: Cluster, namespaces: list[str]) -> None:
+    controlling = asyncio.create_task(control(cluster, namespaces, terminal.story_log()))
+    terminal.on_interrupt(controlling.cancel)
+    with suppress(asyncio.CancelledError):
+        await controlling

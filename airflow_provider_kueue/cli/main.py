@@ -1,15 +1,26 @@
 """The entry point: parses the command line, and turns errors into exit codes."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
-from airflow_provider_kueue.cli import controller, render, run, sweep
+from airflow_provider_kueue.cli import (
+    cancel,
+    controller,
+    describe,
+    doctor,
+    logs,
+    render,
+    run,
+    sweep,
+)
+from airflow_provider_kueue.cli import list as listing
 from airflow_provider_kueue.errors import SpecError
 from airflow_provider_kueue.kube.failures import ClusterError
 from airflow_provider_kueue.version import __version__
 
-_COMMANDS = (render, run, controller, sweep)
+_COMMANDS = (doctor, listing, describe, logs, cancel, render, run, controller, sweep)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,6 +34,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (SpecError, ClusterError) as error:
         print(f"airflow-kueue: {error}", file=sys.stderr)
         return 2 if isinstance(error, SpecError) else 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as under `head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     return code
 
 

@@ -1,12 +1,10 @@
 """Remove what finished or abandoned runs have left. Live runs are never touched."""
 
 import argparse
-import asyncio
 import re
 from datetime import timedelta
 
 from airflow_provider_kueue.cli import terminal
-from airflow_provider_kueue.kube.credentials import ClusterConfig
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.sweeping import Ages, sweep
 
@@ -34,18 +32,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    config = terminal.cluster_config(args)
-    ages = Ages(args.finished_for, args.abandoned_for)
-    asyncio.run(_sweep(config, terminal.namespaces(args, config), ages, args.dry_run))
+    namespaces, ages = terminal.namespaces(args), Ages(args.finished_for, args.abandoned_for)
+    terminal.with_cluster(args, lambda cluster: _sweep(cluster, namespaces, ages, args.dry_run))
     return 0
 
 
-async def _sweep(config: ClusterConfig, namespaces: list[str], ages: Ages, dry_run: bool) -> None:
-    async with Cluster.connect(config) as cluster:
-        for namespace in namespaces:
-            chores = await sweep(cluster, namespace, ages, dry_run=dry_run)
-            for line in list(map(str, chores)) or ["nothing to sweep"]:
-                print(f"{namespace}: {line}{' (dry run)' if dry_run else ''}")
+async def _sweep(cluster: Cluster, namespaces: list[str], ages: Ages, dry_run: bool) -> None:
+    for namespace in namespaces:
+        chores = await sweep(cluster, namespace, ages, dry_run=dry_run)
+        for line in list(map(str, chores)) or ["nothing to sweep"]:
+            print(f"{namespace}: {line}{' (dry run)' if dry_run else ''}")
 
 
 def _age(text: str) -> timedelta:

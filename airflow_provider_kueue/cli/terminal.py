@@ -5,10 +5,14 @@ import asyncio
 import logging
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from airflow_provider_kueue.kube.credentials import ClusterConfig, default_namespace
-from airflow_provider_kueue.kube.names import is_dns_label
+from airflow_provider_kueue.kube.names import namespace_problem
+from airflow_provider_kueue.lifecycle.cluster import Cluster
+
+T = TypeVar("T")
 
 
 def add_cluster_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,23 +26,31 @@ def cluster_config(args: argparse.Namespace) -> ClusterConfig:
     return ClusterConfig(kubeconfig_path=args.kubeconfig, context=args.context)
 
 
+def with_cluster(args: argparse.Namespace, work: Callable[[Cluster], Awaitable[T]]) -> T:
+    async def connected() -> T:
+        async with Cluster.connect(cluster_config(args)) as cluster:
+            return await work(cluster)
+
+    return asyncio.run(connected())
+
+
 def add_namespaces_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-n",
         "--namespace",
         action="append",
-        type=_namespace,
+        type=namespace_name,
         help="may be repeated (default: that of the credentials)",
     )
 
 
-def namespaces(args: argparse.Namespace, config: ClusterConfig) -> list[str]:
-    return list(args.namespace or [default_namespace(config)])
+def namespaces(args: argparse.Namespace) -> list[str]:
+    return list(dict.fromkeys(args.namespace or [default_namespace(cluster_config(args))]))
 
 
-def _namespace(text: str) -> str:
-    if not is_dns_label(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a namespace's name, such as spark-jobs")
+def namespace_name(text: str) -> str:
+    if problem := namespace_problem(text):
+        raise argparse.ArgumentTypeError(problem)
     return text
 
 

@@ -12,9 +12,10 @@ from airflow.sdk import BaseHook
 
 from airflow_provider_kueue.compat import AirflowNotFoundException
 from airflow_provider_kueue.errors import SpecError
+from airflow_provider_kueue.hooks.configuration import BUILT_IN_CONN_ID, option
+from airflow_provider_kueue.inputs.queueing import Defaults
 from airflow_provider_kueue.kube.credentials import ClusterConfig, default_namespace
 
-DEFAULT_CONN_ID = "kubernetes_default"
 _SOURCES = ("in_cluster", "kube_config", "kube_config_path")
 
 
@@ -22,9 +23,19 @@ _SOURCES = ("in_cluster", "kube_config", "kube_config_path")
 class KubernetesConnection:
     config: ClusterConfig
     namespace: str | None
+    queue_name: str | None
+    priority_class: str | None
 
     def default_namespace(self) -> str:
-        return self.namespace or default_namespace(self.config)
+        return self.namespace or option("namespace") or default_namespace(self.config)
+
+    def defaults(self, namespace: str | None) -> Defaults:
+        """The connection's come before the configuration's. `namespace` is the task's own."""
+        return Defaults(
+            namespace or self.default_namespace(),
+            self.queue_name or option("queue_name"),
+            self.priority_class or option("priority_class"),
+        )
 
 
 def read_connection(conn_id: str | None) -> KubernetesConnection:
@@ -34,7 +45,7 @@ def read_connection(conn_id: str | None) -> KubernetesConnection:
         if conn_id:
             extra = BaseHook.get_connection(conn_id).extra_dejson
     except AirflowNotFoundException:
-        if conn_id != DEFAULT_CONN_ID:
+        if conn_id != BUILT_IN_CONN_ID:
             raise SpecError(
                 f"kubernetes_conn_id: Airflow has no connection {conn_id!r}. "
                 "Create one of type kubernetes"
@@ -53,7 +64,8 @@ def read_connection(conn_id: str | None) -> KubernetesConnection:
         context=fields.get("cluster_context"),
         verify_ssl=not _is_true(fields.get("disable_verify_ssl")),
     )
-    return KubernetesConnection(config, fields.get("namespace"))
+    defaults = ("namespace", "kueue_queue_name", "kueue_priority_class")
+    return KubernetesConnection(config, *(str(fields.get(key, "")) or None for key in defaults))
 
 
 def _is_true(value: object) -> bool:

@@ -17,6 +17,15 @@ _TOPOLOGY_FIELDS = {
 }
 
 
+@dataclass(frozen=True)
+class Defaults:
+    """For what neither a task's arguments nor its manifest name."""
+
+    namespace: str = "default"
+    queue_name: str | None = None
+    priority_class: str | None = None
+
+
 @dataclass
 class Queueing:
     """What Kueue's labels and annotations ask for. They go on the Workload, never on pods."""

@@ -16,6 +16,10 @@ class Verbatim(str):
     __slots__ = ()
 
 
+# The kubelet expands no variables in these, so a credential can't move out of them.
+HOOKS = ("lifecycle", "livenessProbe", "readinessProbe", "startupProbe")
+
+
 class Generated(str):
     """An argument or variable of our own making, which resembles a credential only by chance."""
 

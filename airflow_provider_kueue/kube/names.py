@@ -13,6 +13,12 @@ def is_dns_label(text: str) -> bool:
     return len(text) <= 63 and _DNS_LABEL.fullmatch(text) is not None
 
 
+def namespace_problem(text: object) -> str | None:
+    if is_dns_label(str(text)):
+        return None
+    return f"{text!r} is not a namespace's name, such as spark-jobs"
+
+
 def is_dns_subdomain(text: str) -> bool:
     return len(text) <= 253 and all(_DNS_LABEL.fullmatch(part) for part in text.split("."))
 

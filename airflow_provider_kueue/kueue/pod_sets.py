@@ -4,7 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from airflow_provider_kueue.errors import SpecError
-from airflow_provider_kueue.kube.names import is_dns_label, is_dns_subdomain, is_label_value
+from airflow_provider_kueue.kube.names import (
+    is_dns_label,
+    is_dns_subdomain,
+    is_label_value,
+    namespace_problem,
+)
 from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.kube.quantities import requested
 from airflow_provider_kueue.kueue.roles import Role, RunSpec
@@ -70,8 +75,8 @@ def check(spec: RunSpec) -> None:
 
 
 def _problems(spec: RunSpec) -> Iterator[str]:
-    if not is_dns_label(spec.namespace):
-        yield f"namespace: {spec.namespace!r} is not a namespace's name, such as spark-jobs"
+    if problem := namespace_problem(spec.namespace):
+        yield f"namespace: {problem}"
     if not (is_dns_subdomain(spec.queue_name) and is_label_value(spec.queue_name)):
         yield f"queue_name: {spec.queue_name!r} is not a LocalQueue's name, such as analytics"
     growth_classes = (role.growth.priority_class for role in spec.roles if role.growth)

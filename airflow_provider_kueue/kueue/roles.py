@@ -89,3 +89,5 @@ class RunSpec:
     suspended: bool = False
     warnings: tuple[str, ...] = ()
     """Settings that mean nothing here, to show to the user."""
+    of_this_try: tuple[str, ...] = ()
+    """Like the name, texts that differ between tries without making it another job."""

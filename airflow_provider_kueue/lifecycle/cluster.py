@@ -74,13 +74,17 @@ class Cluster:
         path = PODS.path(namespace)
         return [parse_pod(raw) for raw in await self.api.items(path, labelSelector=selector)]
 
-    async def check_kubernetes(self) -> None:
-        """An API server that doesn't know scheduling gates drops them, and runs the pod at once."""
-        found = (await self.api.send(Request("GET", "/version")))["gitVersion"]
+    async def check_kubernetes(self) -> str:
+        """An API server that doesn't know scheduling gates drops them, and runs the pod at once.
+
+        Returns its version.
+        """
+        found: str = (await self.api.send(Request("GET", "/version")))["gitVersion"]
         if tuple(map(int, re.findall(r"\d+", found)[:2])) < _OLDEST_KUBERNETES:
             raise ClusterError(
                 f"the cluster runs Kubernetes {found}, but scheduling gates need 1.30 or later"
             )
+        return found
 
     async def _discover_kueue(self) -> str:
         group = await self.api.find(f"/apis/{GROUP}")

@@ -62,12 +62,12 @@ def _decide(draft: Draft) -> Decision:
         return Decision(actions, draft.clock.wake_at, over=stopped and not actions)
     try:
         _update_record(draft)
+        if draft.record == draft.workload.record:
+            actions = list(enacting.carry_on(draft))
+            return Decision(actions, draft.clock.wake_at)
     except Concluded as concluded:
         _conclude(draft, concluded.verdict)
-    if draft.record != draft.workload.record:
-        return Decision([WriteRecord(draft.workload, draft.record)])
-    actions = list(enacting.carry_on(draft))
-    return Decision(actions, draft.clock.wake_at)
+    return Decision([WriteRecord(draft.workload, draft.record)])
 
 
 def _update_record(draft: Draft) -> None:

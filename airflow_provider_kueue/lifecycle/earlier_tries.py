@@ -18,7 +18,7 @@ from airflow_provider_kueue.lifecycle.view import View
 _PATIENCE = 120
 
 
-async def take_over(
+async def inherit(
     cluster: Cluster, namespace: str, origin: Origin, plan: Plan, log: Log
 ) -> RunWorkload | None:
     """Retire all that earlier tries left, except one run that can go on."""

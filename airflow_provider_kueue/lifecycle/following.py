@@ -7,7 +7,6 @@ from airflow_provider_kueue.kube.failures import ClusterError, ForbiddenError, N
 from airflow_provider_kueue.kube.logs import LogReader
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.narrator import Log
-from airflow_provider_kueue.lifecycle.report import spokesman
 from airflow_provider_kueue.lifecycle.view import View
 
 _RECONNECT_DELAY = 1.0
@@ -55,7 +54,7 @@ class Follower:
         """Make a reader for the pod that now speaks for the run, if that is a new one."""
         if view.workload is None:
             return False
-        member = spokesman(view.workload)
+        member = view.workload.spokesman
         pod = view.pods.get(member.uid or "")
         if pod is None or pod.running_since is None or pod.uid == self._pod_uid:
             return False

@@ -183,5 +183,9 @@ def _role_plan(role: Role, priorities: Mapping[str, Priority]) -> RolePlan:
 def _fingerprint(spec: RunSpec, policy: Policy) -> str:
     """Secrets are left out: a hash of a weak password would give it away."""
     public = [each for each in spec.attachments if each["kind"] != "Secret"]
-    text = json.dumps(asdict(spec) | {"attachments": public}, sort_keys=True, default=repr)
-    return digest(text.replace(spec.name, ""), policy.model_dump_json(), length=16)
+    fields = asdict(spec) | {"attachments": public}
+    incidental = (spec.name, *fields.pop("of_this_try"))
+    text = json.dumps(fields, sort_keys=True, default=repr)
+    for each in incidental:
+        text = text.replace(each, "")
+    return digest(text, policy.model_dump_json(), length=16)

@@ -26,6 +26,10 @@ class Origin(Frozen):
     max_tries: int = 0
     """Clearing a task raises this and retrying doesn't, which is how the two are told apart."""
 
+    def __str__(self) -> str:
+        index = f"[{self.map_index}]" if self.map_index >= 0 else ""
+        return f"{self.dag_id}.{self.task_id}{index}"
+
     @property
     def task_key(self) -> str:
         """The same for every try."""

@@ -4,7 +4,7 @@ Each write is guarded by the Workload's resourceVersion, so however many runners
 however stale their caches, they act on a single line of decisions.
 """
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
@@ -13,6 +13,11 @@ from airflow_provider_kueue.lifecycle.stored import FORMAT
 
 Fault = Literal["spec", "application", "infrastructure"]
 EventKind = Literal["admitted", "ready", "evicted", "requeued", "ended", "note", "warning"]
+
+CANCELLED = "Cancelled"
+"""Its task has let it go."""
+CANCELLED_BY_USER = "CancelledByUser"
+"""From the command line, while its task still waits for it."""
 
 
 class Member(Frozen):
@@ -79,10 +84,16 @@ class Verdict(Frozen):
     """The pod whose log best explains it, and that pod's container."""
     container: str | None = None
     at: float = 0
+    output: Any = None
+    """What the lead returned."""
 
     @property
     def succeeded(self) -> bool:
         return self.fault is None
+
+    @property
+    def cancelled(self) -> bool:
+        return self.reason in (CANCELLED, CANCELLED_BY_USER)
 
 
 class Event(Frozen):

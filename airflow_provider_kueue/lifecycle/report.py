@@ -1,18 +1,22 @@
 """How far a run has come, in a form that can pass from the triggerer to a worker."""
 
+import time
 from typing import Self
 
 from airflow_provider_kueue.lifecycle.plan import Frozen
-from airflow_provider_kueue.lifecycle.record import Member, Verdict
+from airflow_provider_kueue.lifecycle.record import Verdict
 from airflow_provider_kueue.lifecycle.result import Outcome, PodCounts, RunResult
 from airflow_provider_kueue.lifecycle.runs import RunRef, RunWorkload
 from airflow_provider_kueue.lifecycle.stored import FORMAT
+from airflow_provider_kueue.lifecycle.summary import Summary
 
 
 class Report(Frozen):
     result: RunResult
     verdict: Verdict | None
     keep_pods: bool = False
+    summary: Summary | None = None
+    """Of a run that has its verdict."""
 
     @property
     def ref(self) -> RunRef:
@@ -24,7 +28,9 @@ class Report(Frozen):
         verdict = workload.record.verdict if workload else None
         if gone and not verdict:
             message = f"Workload {ref.name} was deleted from namespace {ref.namespace}"
-            verdict = Verdict(fault="infrastructure", reason="WorkloadDeleted", message=message)
+            verdict = Verdict(
+                fault="infrastructure", reason="WorkloadDeleted", message=message, at=time.time()
+            )
         result = RunResult(
             version=FORMAT,
             kubernetes_conn_id=None,
@@ -41,22 +47,18 @@ class Report(Frozen):
             seconds_running=0,
             flavors={},
             pods={},
+            output=verdict.output if verdict else None,
         )
         if workload is None:
             return cls(result=result, verdict=verdict)
         _fill_in(result, workload)
         keep = bool(verdict and not gone and workload.plan.policy.keeps_pods(verdict.succeeded))
-        return cls(result=result, verdict=verdict, keep_pods=keep)
+        summary = Summary.of(workload, verdict=verdict) if verdict else None
+        return cls(result=result, verdict=verdict, keep_pods=keep, summary=summary)
 
 
 def ref_of(result: RunResult) -> RunRef:
     return RunRef(result["namespace"], result["workload"], result["workload_uid"])
-
-
-def spokesman(workload: RunWorkload) -> Member:
-    """The member whose log and name stand for the run: the lead, or else the first."""
-    members, roles = workload.record.members, workload.plan.roles
-    return next((member for member in members if roles[member.role].lead), members[0])
 
 
 def _outcome(workload: RunWorkload | None, verdict: Verdict | None) -> Outcome:
@@ -67,7 +69,7 @@ def _outcome(workload: RunWorkload | None, verdict: Verdict | None) -> Outcome:
 
 def _fill_in(result: RunResult, workload: RunWorkload) -> None:
     record, plan = workload.record, workload.plan
-    result["driver_pod"] = spokesman(workload).pod_name(workload.name)
+    result["driver_pod"] = workload.spokesman.pod_name(workload.name)
     result["application_id"] = plan.application_id(workload.uid, record.attempt)
     result["attempts"] = record.attempt
     result["seconds_queued"] = round(record.seconds_queued, 1)

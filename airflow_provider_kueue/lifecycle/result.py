@@ -1,6 +1,6 @@
 """The result of a run, as it is pushed to XCom. Only plain JSON, so any Airflow can store it."""
 
-from typing import Literal
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -32,3 +32,5 @@ class RunResult(TypedDict):
     """By role, such as `driver` and `executor`."""
     pods: dict[str, PodCounts]
     """By role, in the last attempt."""
+    output: NotRequired[Any]
+    """The JSON that the driver wrote to /dev/termination-log before it succeeded, or None."""

@@ -8,7 +8,7 @@ from airflow_provider_kueue.kube.backoff import persistently
 from airflow_provider_kueue.kube.failures import ClusterError, ConflictError, NotFoundError
 from airflow_provider_kueue.kube.objects import Json, Request
 from airflow_provider_kueue.lifecycle.cluster import Cluster
-from airflow_provider_kueue.lifecycle.record import Verdict
+from airflow_provider_kueue.lifecycle.record import CANCELLED, Verdict
 from airflow_provider_kueue.lifecycle.report import Report
 from airflow_provider_kueue.lifecycle.runner import Runner
 from airflow_provider_kueue.lifecycle.runs import RunRef
@@ -21,29 +21,33 @@ _unheard = logging.Logger(__name__)
 _unheard.disabled = True
 
 
-def cancellation(message: str) -> Verdict:
-    return Verdict(fault="infrastructure", reason="Cancelled", message=message)
+def cancellation(message: str, reason: str = CANCELLED) -> Verdict:
+    return Verdict(fault="infrastructure", reason=reason, message=message)
 
 
-async def cancel(cluster: Cluster, ref: RunRef, why: str) -> Report:
+async def cancel(cluster: Cluster, ref: RunRef, why: str, reason: str = CANCELLED) -> Report:
     """Stop the pods and give the quota back. The objects stay, with the verdict on them."""
     runner = Runner(cluster, ref, _unheard, pod_log="never")
-    runner.impose(cancellation(why))
+    runner.impose(cancellation(why, reason))
     return await runner.drive()
 
 
-async def retire(cluster: Cluster, ref: RunRef, why: str, patience: float | None = None) -> None:
+async def retire(
+    cluster: Cluster, ref: RunRef, why: str, patience: float | None = None
+) -> Report | None:
     """Cancel the run and remove it.
 
-    If that takes longer than `patience`, or can't be done, Kubernetes is left to finish the job.
+    If that takes longer than `patience`, or can't be done, Kubernetes is left to finish the job,
+    and there is no report.
     """
     try:
         async with asyncio.timeout(patience):
-            ref = (await cancel(cluster, ref, why)).ref
+            report = await cancel(cluster, ref, why)
     except (TimeoutError, ClusterError):
         await remove(cluster, ref, pods_first=True)
-    else:
-        await remove(cluster, ref)
+        return None
+    await remove(cluster, report.ref)
+    return report
 
 
 async def discard(cluster: Cluster, ref: RunRef) -> None:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from airflow_provider_kueue.kueue import marks
 from airflow_provider_kueue.kueue.workloads import Workload
 from airflow_provider_kueue.lifecycle.plan import Plan
-from airflow_provider_kueue.lifecycle.record import Record
+from airflow_provider_kueue.lifecycle.record import Member, Record
 from airflow_provider_kueue.lifecycle.stored import UnreadableError, check_format
 
 Document = TypeVar("Document", bound=BaseModel)
@@ -45,6 +45,12 @@ class RunWorkload(Workload):
     @cached_property
     def record(self) -> Record:
         return self._read(marks.RECORD, Record)
+
+    @property
+    def spokesman(self) -> Member:
+        """The member whose log and name stand for the run: the lead, or else the first."""
+        members, roles = self.record.members, self.plan.roles
+        return next((member for member in members if roles[member.role].lead), members[0])
 
     def _read(self, annotation: str, model: type[Document]) -> Document:
         what = f"the {annotation} annotation of Workload {self.name}"

@@ -47,7 +47,7 @@ async def submit(
     priorities = await persistently(lambda: preflight.check(cluster, spec), _PATIENCE)
     plan = manifests.plan_for(spec, policy, origin, priorities.of_growth)
     if origin and (
-        earlier := await earlier_tries.take_over(cluster, spec.namespace, origin, plan, log)
+        earlier := await earlier_tries.inherit(cluster, spec.namespace, origin, plan, log)
     ):
         log.info("Reattached to Workload %s, which an earlier try left", earlier.name)
         return earlier

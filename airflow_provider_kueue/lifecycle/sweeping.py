@@ -128,9 +128,15 @@ def _neglects(view: View, root: RunWorkload, now: float) -> Iterator[tuple[float
         # By the seats as stored: one that has only just come free is not yet neglected.
         draft = Draft(view, root, Clock(now))
         free = free_seats(draft, record.admission)
+        served = {seat.role for seat in record.seats.values()}
         for pod in waiting_workers(draft):
+            role = root.plan.roles.get(role_of(pod))
             if free[role_of(pod)] > 0:
                 yield pod.created_at, f"pod {pod.name} asked for its quota"
+            elif role and role.growth and role_of(pod) not in served and not view.growths:
+                # With no worker at all, the driver would hold its quota for ever.
+                since = max(pod.created_at, record.growth_paused_until)
+                yield since, f"pod {pod.name} asked for more quota"
         for uid, seat in record.seats.items():
             if uid in view.pods and is_held(view.pods[uid]):
                 yield seat.since, f"pod {seat.pod} was given its quota"

@@ -7,10 +7,12 @@ from airflow.sdk import Context
 from pydantic import ValidationError
 
 from airflow_provider_kueue.exceptions import KueueSpecError
+from airflow_provider_kueue.hooks.configuration import DEFAULT_CONN_ID
 from airflow_provider_kueue.lifecycle.policy import KeepPods, OnEviction, Policy, Timeouts
 from airflow_provider_kueue.operators.task import RunTask
 
 if TYPE_CHECKING:
+    from airflow_provider_kueue.inputs.queueing import Defaults
     from airflow_provider_kueue.kueue.roles import RunSpec
     from airflow_provider_kueue.lifecycle.result import RunResult
 
@@ -21,7 +23,8 @@ class RunOperator(RunTask):
     """Submits a run to Kueue and tracks it.
 
     :param queue_name: The LocalQueue. (``queue`` is Airflow's own argument.)
-    :param namespace: Defaults to the connection's, then to that of its credentials.
+    :param namespace: Like the queue and the priority, it defaults to the manifest's, the
+        connection's, and then that of the ``[kueue]`` configuration.
     :param priority_class: A WorkloadPriorityClass.
     :param kubernetes_conn_id: A connection of type ``kubernetes``.
     :param deferrable: Wait in the triggerer instead of holding a worker.
@@ -45,7 +48,7 @@ class RunOperator(RunTask):
         queue_name: str | None = None,
         namespace: str | None = None,
         priority_class: str | None = None,
-        kubernetes_conn_id: str | None = "kubernetes_default",
+        kubernetes_conn_id: str | None = DEFAULT_CONN_ID,
         deferrable: bool = True,
         wait_until: WaitUntil = "finished",
         timeouts: Timeouts | Mapping[str, Any] | None = None,
@@ -82,7 +85,7 @@ class RunOperator(RunTask):
         with self._open_tracker(context) as tracker:
             return submit_and_track(self, tracker, context, started_at)
 
-    def _build_spec(self, context: Context, *, name: str, default_namespace: str) -> "RunSpec":
+    def _build_spec(self, context: Context, *, name: str, defaults: "Defaults") -> "RunSpec":
         raise NotImplementedError
 
     def _policy(self) -> Policy:

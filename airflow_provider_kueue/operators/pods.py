@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
     from airflow.sdk.definitions.mappedoperator import OperatorPartial
 
+    from airflow_provider_kueue.inputs.queueing import Defaults
     from airflow_provider_kueue.kueue.roles import RunSpec
     from airflow_provider_kueue.pods.group import Group
 
@@ -46,16 +47,17 @@ class _PodsOperator(TemplatedOperator):
         group.confidential = self._confidential - public
         return group
 
-    def _build_spec(self, context: Context, *, name: str, default_namespace: str) -> RunSpec:
+    def _build_spec(self, context: Context, *, name: str, defaults: Defaults) -> RunSpec:
         from airflow_provider_kueue.pods.translate import translate
 
         group = self._read_group(context)
+        own = group.queueing
         return translate(
             group,
             name=name,
-            namespace=self.namespace or group.namespace or default_namespace,
-            queue_name=self.queue_name,
-            priority_class=self.priority_class,
+            namespace=self.namespace or group.namespace or defaults.namespace,
+            queue_name=self.queue_name or own.queue_name or defaults.queue_name,
+            priority_class=self.priority_class or own.priority_class or defaults.priority_class,
         )
 
     def _after_rendering(self, context: Context) -> None:

@@ -13,7 +13,9 @@ from airflow.sdk.log import mask_secret
 
 from airflow_provider_kueue.errors import SpecError
 from airflow_provider_kueue.inputs.models import plain
+from airflow_provider_kueue.operators import lineage
 from airflow_provider_kueue.operators.base import RunOperator
+from airflow_provider_kueue.operators.links import configured_links
 from airflow_provider_kueue.operators.rendering import texts_in
 from airflow_provider_kueue.operators.templated import TemplatedOperator, without_models
 from airflow_provider_kueue.spark.models import Dependencies, Driver, Executor
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
     from airflow.sdk.definitions.mappedoperator import OperatorPartial
 
+    from airflow_provider_kueue.inputs.queueing import Defaults
     from airflow_provider_kueue.kueue.roles import RunSpec
     from airflow_provider_kueue.spark.job import Job
 
@@ -44,7 +47,7 @@ _JOB_FIELDS = (
 class KueueSparkDriverOperator(TemplatedOperator):
     """Runs a Spark job on Kubernetes once Kueue has admitted its driver and executors together.
 
-    Every argument below overrides `application_file`, and all but `application_code` are templated.
+    Arguments override `application_file`. All that take text but `application_code` are templated.
 
     :param image: The Spark image of the driver and the executors.
     :param application: A `.py`, `.jar` or `.R` file: `local:///path` in the image, a URL in object
@@ -63,8 +66,13 @@ class KueueSparkDriverOperator(TemplatedOperator):
     :param proxy_user: The user to impersonate.
     :param application_file: A `SparkApplication` of either Spark operator, a `spark-submit` command
         or `spark-defaults.conf`: a file's name, its text, or a manifest as a dict.
+    :param openlineage_inject_parent_job_info: Name the task as the parent of the job's OpenLineage
+        events. The default is ``[openlineage] spark_inject_parent_job_info``.
+    :param openlineage_inject_transport_info: Send them where Airflow sends its own. The default is
+        ``[openlineage] spark_inject_transport_info``.
     """
 
+    operator_extra_links = configured_links()
     template_fields: Sequence[str] = (*_PUBLIC_FIELDS, *_JOB_FIELDS, "application_file")
     template_fields_renderers: ClassVar[dict[str, str]] = {
         "application_file": "yaml",
@@ -87,6 +95,8 @@ class KueueSparkDriverOperator(TemplatedOperator):
         dependencies: Dependencies | Mapping[str, Any] | None = None,
         proxy_user: str | None = None,
         application_file: str | PathLike[str] | Mapping[str, Any] | None = None,
+        openlineage_inject_parent_job_info: bool | None = None,
+        openlineage_inject_transport_info: bool | None = None,
         **kwargs: Any,
     ) -> None:
         if _is_sparks(executor):
@@ -106,6 +116,8 @@ class KueueSparkDriverOperator(TemplatedOperator):
         self.dependencies = without_models(dependencies)
         self.proxy_user = proxy_user
         self.application_file = without_models(application_file)
+        self.openlineage_inject_parent_job_info = openlineage_inject_parent_job_info
+        self.openlineage_inject_transport_info = openlineage_inject_transport_info
         self._job_file_name: str | None = None
 
     @classmethod
@@ -123,10 +135,10 @@ class KueueSparkDriverOperator(TemplatedOperator):
             self._load_job_file(context)
         self._mask_confidential(context)
 
-    def _build_spec(self, context: Context, *, name: str, default_namespace: str) -> RunSpec:
+    def _build_spec(self, context: Context, *, name: str, defaults: Defaults) -> RunSpec:
         from airflow_provider_kueue.spark.translate import translate
 
-        return translate(self._read_job(context), name=name, default_namespace=default_namespace)
+        return translate(self._read_job(context), name=name, defaults=defaults)
 
     def _read_job(self, context: Context) -> Job:
         from airflow_provider_kueue.spark.job import APP_NAME, Job
@@ -144,6 +156,7 @@ class KueueSparkDriverOperator(TemplatedOperator):
         del fields["kubernetes_conn_id"]
         fields["executor"] = fields.pop("spark_executor")
         read_arguments(job, application_code=self.application_code, **fields)
+        lineage.inject(job, context, {name: getattr(self, name) for name in lineage.ARGUMENTS})
         return job
 
     def _load_job_file(self, context: Context) -> None:

@@ -29,7 +29,8 @@ def submit_and_track(
     started_at = started_at or time.time()
     origin, policy = _origin(context), task._policy()
     name = unique_name(f"{origin.task_id}-{origin.dag_id}", origin.task_key, origin.try_number)
-    namespace = task.namespace or tracker.connection(task.kubernetes_conn_id).default_namespace()
+    defaults = tracker.connection(task.kubernetes_conn_id).defaults(task.namespace)
+    namespace = defaults.namespace
     limit = task.execution_timeout
     order = Order(
         kubernetes_conn_id=task.kubernetes_conn_id,
@@ -40,7 +41,7 @@ def submit_and_track(
     )
     # From here on a failure retires what earlier tries left, as far as its namespace is known.
     tracker.origin, tracker.order = origin, order if is_dns_label(namespace) else None
-    spec = task._build_spec(context, name=name, default_namespace=namespace)
+    spec = task._build_spec(context, name=name, defaults=defaults)
     check(spec)
     for warning in spec.warnings:
         task.log.warning("%s", warning)
@@ -52,9 +53,11 @@ def submit_and_track(
         except QuotaExceededError as error:
             _wait_for_room(task, error, started_at)
     order = order.model_copy(update={"workload": workload.name, "workload_uid": workload.uid})
+    report = Report.of(workload.ref, workload)
+    tracker.result = report.result
     if task.wait_until == "submitted":
         tracker.answer_for(order)
-        return tracker.conclude(Report.of(workload.ref, workload))
+        return tracker.conclude(report)
     return tracker.track(order, deferred=task.deferrable)
 
 

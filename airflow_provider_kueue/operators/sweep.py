@@ -7,6 +7,7 @@ from typing import Any
 from airflow.sdk import BaseOperator, Context
 
 from airflow_provider_kueue.exceptions import KueueSpecError, as_task_errors
+from airflow_provider_kueue.hooks.configuration import DEFAULT_CONN_ID
 
 
 class KueueSweepOperator(BaseOperator):
@@ -25,7 +26,7 @@ class KueueSweepOperator(BaseOperator):
         self,
         *,
         namespace: str | None = None,
-        kubernetes_conn_id: str | None = "kubernetes_default",
+        kubernetes_conn_id: str | None = DEFAULT_CONN_ID,
         finished_for: timedelta = timedelta(days=1),
         abandoned_for: timedelta = timedelta(hours=1),
         dry_run: bool = False,
@@ -44,15 +45,15 @@ class KueueSweepOperator(BaseOperator):
     def execute(self, context: Context) -> list[str]:
         from airflow_provider_kueue.hooks.blocking import ClusterCall
         from airflow_provider_kueue.hooks.connection import read_connection
-        from airflow_provider_kueue.kube.names import is_dns_label
+        from airflow_provider_kueue.kube.names import namespace_problem
         from airflow_provider_kueue.lifecycle.sweeping import Ages, sweep
 
         ages = Ages(self.finished_for, self.abandoned_for)
         with as_task_errors():
             connection = read_connection(self.kubernetes_conn_id)
             namespace = self.namespace or connection.default_namespace()
-            if not is_dns_label(namespace):
-                raise KueueSpecError(f"namespace: {namespace!r} is not a namespace's name")
+            if problem := namespace_problem(namespace):
+                raise KueueSpecError(f"namespace: {problem}")
             chores = ClusterCall(
                 connection.config,
                 lambda cluster: sweep(cluster, namespace, ages, dry_run=self.is_dry_run),

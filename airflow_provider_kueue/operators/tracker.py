@@ -23,31 +23,28 @@ from airflow_provider_kueue.exceptions import (
     KueueInfrastructureError,
     KueueSpecError,
 )
+from airflow_provider_kueue.hooks import xcoms
 from airflow_provider_kueue.hooks.blocking import ClusterCall
 from airflow_provider_kueue.hooks.connection import read_connection
+from airflow_provider_kueue.hooks.metrics import count_ending
 from airflow_provider_kueue.kube import logs
 from airflow_provider_kueue.kube.failures import ClusterError
 from airflow_provider_kueue.lifecycle import retiring
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.earlier_tries import retire_all
 from airflow_provider_kueue.lifecycle.plan import Origin
-from airflow_provider_kueue.lifecycle.record import Verdict
+from airflow_provider_kueue.lifecycle.record import CANCELLED_BY_USER, Verdict
 from airflow_provider_kueue.lifecycle.report import Report
 from airflow_provider_kueue.lifecycle.result import RunResult
 from airflow_provider_kueue.lifecycle.stored import check_format
-from airflow_provider_kueue.triggers.order import TIMED_OUT, Order
+from airflow_provider_kueue.triggers.order import TIMED_OUT, TRIGGER_GRACE, Order
 from airflow_provider_kueue.triggers.run import KueueRunTrigger
 
 T = TypeVar("T")
 
-# An XCom, because Airflow drops a deferral's own arguments when it fails the trigger.
-ORDER_KEY = "kueue_run"
-
 # Airflow sends SIGKILL five seconds after SIGTERM.
 _KILL_PATIENCE = 2
 _RELEASE_PATIENCE = 60
-# The trigger enforces the deadline and cleans up; Airflow's timeout is for when none is running.
-_TRIGGER_GRACE = 15
 _TAIL_LINES = 40
 
 
@@ -62,11 +59,14 @@ class Tracker:
         self._call: ClusterCall[Any] | None = None
         self._killed = False
         self._released: Order | None = None
+        self._ending: Report | None = None
         self.connection = cache(read_connection)
         self.order: Order | None = None
         """The run that this task answers for."""
         self.origin: Origin | None = None
         """Set by a task that submits, which also answers for its earlier tries' runs."""
+        self.result: RunResult | None = None
+        """The latest that is known of the run, for the task's links."""
 
     def __enter__(self) -> Self:
         return self
@@ -77,6 +77,12 @@ class Tracker:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
+        try:
+            self._react_to(error)
+        finally:
+            self.account_for_ending()
+
+    def _react_to(self, error: BaseException | None) -> None:
         if isinstance(error, SpecError):
             if self.origin and self.origin.try_number > 1:
                 self.release("A later try of its task was refused")
@@ -96,13 +102,13 @@ class Tracker:
 
     def recall_order(self) -> None:
         ti = self._ti
-        if stored := ti.xcom_pull(ti.task_id, key=ORDER_KEY, map_indexes=ti.map_index):
-            check_format(stored, f"the XCom {ORDER_KEY}")
+        if stored := ti.xcom_pull(ti.task_id, key=xcoms.ORDER, map_indexes=ti.map_index):
+            check_format(stored, f"the XCom {xcoms.ORDER}")
             self.order = Order(**stored)
 
     def answer_for(self, order: Order) -> None:
         self.order = order
-        self._ti.xcom_push(ORDER_KEY, order.model_dump())
+        self._ti.xcom_push(xcoms.ORDER, order.model_dump())
 
     def track(self, order: Order, *, deferred: bool) -> RunResult:
         """Drive the run as far as the order says, here or in the triggerer."""
@@ -122,9 +128,10 @@ class Tracker:
         """Give the task the run's verdict, and remove a run that no one has more use for."""
         assert self.order
         result: RunResult = report.result | {"kubernetes_conn_id": self.order.kubernetes_conn_id}
-        verdict = report.verdict
+        self.result, verdict = result, report.verdict
         if verdict is None:
             return result
+        self._ending = report
         tail = "" if verdict.succeeded else self._tail(result["namespace"], verdict)
         if report.keep_pods:
             self._log.info(
@@ -152,7 +159,20 @@ class Tracker:
             if order.workload_uid is None and (origin := self.origin):
                 self._tidy(lambda cluster: retire_all(cluster, order.ref, origin, why, patience))
             else:
-                self._tidy(lambda cluster: retiring.retire(cluster, order.ref, why, patience))
+                ref = order.ref
+                self._ending = self._tidy(lambda it: retiring.retire(it, ref, why, patience))
+
+    def account_for_ending(self) -> None:
+        """Not done by `release`, which may have interrupted another message to Airflow."""
+        report, self._ending = self._ending, None
+        if report is None:
+            return
+        try:
+            count_ending(report, self._ti.dag_id, self._ti.task_id)
+            if report.summary:
+                self._ti.xcom_push(xcoms.HISTORY, report.summary.model_dump(mode="json"))
+        except Exception as error:  # It must not change the task's verdict.
+            self._log.warning("The run's history could not be kept: %r", error)
 
     def give_up(self, why: str) -> None:
         """A retry reattaches to the run, so it is released only if none is coming."""
@@ -168,17 +188,18 @@ class Tracker:
         assert self.order
         return ClusterCall(self.connection(self.order.kubernetes_conn_id).config, work)
 
-    def _tidy(self, work: Callable[[Cluster], Awaitable[None]]) -> None:
+    def _tidy(self, work: Callable[[Cluster], Awaitable[T]]) -> T | None:
         """A kill doesn't interrupt this, and its failure never changes the task's verdict."""
         try:
-            self._start(work).result()
+            return self._start(work).result()
         except (ClusterError, SpecError) as error:
             self._log.warning("The run's objects are left for `airflow-kueue sweep`: %s", error)
+            return None
 
     def _defer(self, order: Order) -> NoReturn:
         timeout = None
         if order.deadline is not None:
-            timeout = timedelta(seconds=max(0, order.deadline - time.time()) + _TRIGGER_GRACE)
+            timeout = timedelta(seconds=max(0, order.deadline - time.time()) + TRIGGER_GRACE)
         trigger = KueueRunTrigger(**order.model_dump())
         self._task.defer(trigger=trigger, method_name="execute_complete", timeout=timeout)
 
@@ -199,6 +220,8 @@ class Tracker:
             return AirflowSensorTimeout(verdict.message)
         if verdict.fault == "spec":
             return KueueSpecError(verdict.message + tail)
+        if verdict.reason == CANCELLED_BY_USER:
+            return FinalInfrastructureError(verdict.message)
         application = verdict.fault == "application"
         if self._can_rerun_job:
             return (KueueApplicationError if application else KueueInfrastructureError)(

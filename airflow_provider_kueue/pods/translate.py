@@ -6,7 +6,7 @@ from dataclasses import replace
 from airflow_provider_kueue.errors import SpecError
 from airflow_provider_kueue.inputs.credentials import credentials_in
 from airflow_provider_kueue.inputs.pod_templates import all_containers, shape_of
-from airflow_provider_kueue.inputs.run_secret import RunSecret
+from airflow_provider_kueue.inputs.run_secret import HOOKS, RunSecret
 from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.kube.patches import patch_between
 from airflow_provider_kueue.kueue import marks, pod_sets
@@ -17,8 +17,6 @@ from airflow_provider_kueue.pods.group import GivenRole, Group, main_container
 
 # They are kept in an annotation, and all of a Workload's annotations share 256 KiB.
 _LARGEST_VARIATIONS = 100_000
-# The kubelet puts no Secret's values into these.
-_NEVER_EXPANDED = ("lifecycle", "livenessProbe", "readinessProbe", "startupProbe")
 
 
 def translate(
@@ -107,7 +105,7 @@ def _finished(group: Group, role: GivenRole, template: Json, run: str, secret: R
         if field in spec:
             spec[field] = [secret.protect(container) for container in spec[field]]
     template = template | {"spec": spec}
-    commands = [each.get(field) for each in all_containers(spec) for field in _NEVER_EXPANDED]
+    commands = [each.get(field) for each in all_containers(spec) for field in HOOKS]
     if secret.holds(json.dumps(commands)):
         reason = "a probe or hook seems to hold a credential, in the clear; pass it in a variable"
         group.findings.warn(role.path or "pod", reason)

@@ -12,31 +12,34 @@ from airflow_provider_kueue.exceptions import (
     as_task_errors,
 )
 from airflow_provider_kueue.hooks.blocking import ClusterCall
+from airflow_provider_kueue.hooks.configuration import DEFAULT_CONN_ID
 from airflow_provider_kueue.hooks.connection import read_connection
 from airflow_provider_kueue.kube.failures import ClusterError
-from airflow_provider_kueue.kube.names import is_dns_label, is_dns_subdomain
+from airflow_provider_kueue.kube.names import is_dns_subdomain, namespace_problem
 from airflow_provider_kueue.lifecycle.stored import check_format
 from airflow_provider_kueue.triggers.inquiry import Inquiry, Standing
+from airflow_provider_kueue.triggers.order import TRIGGER_GRACE
 from airflow_provider_kueue.triggers.workload import KueueWorkloadTrigger
 
 if TYPE_CHECKING:
     from airflow_provider_kueue.sensors.workload import KueueWorkloadSensor
-
-# The trigger keeps the deadline itself, so that a timeout can say where the Workload stood.
-_TRIGGER_GRACE = 15
 
 
 def inquire(sensor: "KueueWorkloadSensor") -> dict[str, Any] | None:
     """The result, or None to be rescheduled. A worker that is held anyway watches as well."""
     looks_once = sensor.reschedule and not sensor.deferrable
     workload: object = sensor.workload
-    namespace = sensor.namespace
+    namespace, conn_id = sensor.namespace, sensor.kubernetes_conn_id
     if isinstance(workload, dict) and "workload" in workload:  # An operator's result.
+        if workload.get("outcome") == "succeeded":  # Its Workload has been removed.
+            return Standing.model_validate(workload | {"state": "succeeded"}).model_dump()
+        if conn_id == DEFAULT_CONN_ID:
+            conn_id = workload.get("kubernetes_conn_id", conn_id)
         workload, namespace = workload["workload"], namespace or workload["namespace"]
     with as_task_errors():
-        connection = read_connection(sensor.kubernetes_conn_id)
+        connection = read_connection(conn_id)
         inquiry = Inquiry(
-            kubernetes_conn_id=sensor.kubernetes_conn_id,
+            kubernetes_conn_id=conn_id,
             namespace=_namespace(namespace or connection.default_namespace()),
             workload=_subject(workload),
             until=sensor.until,
@@ -46,7 +49,7 @@ def inquire(sensor: "KueueWorkloadSensor") -> dict[str, Any] | None:
             sensor.defer(
                 trigger=KueueWorkloadTrigger(**inquiry.model_dump()),
                 method_name="execute_complete",
-                timeout=timedelta(seconds=sensor.timeout + _TRIGGER_GRACE),
+                timeout=timedelta(seconds=sensor.timeout + TRIGGER_GRACE),
             )
         call = ClusterCall(
             connection.config, lambda cluster: inquiry.carry_out(cluster, sensor.log)
@@ -76,8 +79,8 @@ def _conclude(sensor: "KueueWorkloadSensor", standing: Standing) -> dict[str, An
 
 
 def _namespace(namespace: object) -> str:
-    if not is_dns_label(str(namespace)):
-        raise SpecError(f"namespace: {namespace!r} is not a namespace's name, such as spark-jobs")
+    if problem := namespace_problem(namespace):
+        raise SpecError(f"namespace: {problem}")
     return str(namespace)
 
 

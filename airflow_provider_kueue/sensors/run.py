@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
 
 from airflow_provider_kueue.compat import AirflowSensorTimeout, AirflowSkipException
+from airflow_provider_kueue.operators.links import configured_links
 from airflow_provider_kueue.operators.task import RunTask
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class KueueSparkDriverSensor(RunTask, BaseSensorOperator):
     """
 
     template_fields: Sequence[str] = ("run", "kubernetes_conn_id")
+    operator_extra_links = configured_links()
     _can_rerun_job = False
     _stays_to_the_end = False
 
@@ -67,4 +69,5 @@ class KueueSparkDriverSensor(RunTask, BaseSensorOperator):
         except (AirflowSensorTimeout, AirflowSkipException):
             if self._tracker:
                 self._tracker.release("Its sensor gave up")
+                self._tracker.account_for_ending()
             raise

@@ -27,7 +27,7 @@ def take_over(
     sensor: "KueueSparkDriverSensor", tracker: Tracker, *, to_the_end: bool
 ) -> RunResult | None:
     """The result, or None if the run is still going."""
-    run = _read_run(sensor.run)
+    run = tracker.result = _read_run(sensor.run)
     if run["outcome"] == "succeeded":
         return run
     seconds: dict[Limit, float] = {"timeout": sensor.timeout}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
 
 from airflow_provider_kueue.exceptions import KueueSpecError
+from airflow_provider_kueue.hooks.configuration import DEFAULT_CONN_ID
 from airflow_provider_kueue.operators.task import RunTask
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class KueueWorkloadSensor(BaseSensorOperator):
         workload: "str | XComArg | RunResult",
         namespace: str | None = None,
         until: Literal["finished", "admitted"] = "finished",
-        kubernetes_conn_id: str | None = "kubernetes_default",
+        kubernetes_conn_id: str | None = DEFAULT_CONN_ID,
         deferrable: bool | None = None,
         **kwargs: Any,
     ) -> None:

@@ -49,6 +49,8 @@ class Job:
     findings: Findings = field(default_factory=Findings)
     confidential: set[str] = field(default_factory=set)
     """Values that may travel only in the Secret, besides those that look like credentials."""
+    of_this_try: set[str] = field(default_factory=set)
+    """Values that a retry changes without making it another job."""
 
     conf: dict[str, Setting] = field(default_factory=dict)
     templates: list[Template] = field(default_factory=list)

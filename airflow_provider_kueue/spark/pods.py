@@ -14,7 +14,7 @@ from airflow_provider_kueue.inputs.pod_templates import (
     read_pod_template,
 )
 from airflow_provider_kueue.inputs.queueing import Queueing, check_label_value, object_name
-from airflow_provider_kueue.inputs.run_secret import RunSecret
+from airflow_provider_kueue.inputs.run_secret import HOOKS, RunSecret
 from airflow_provider_kueue.kube.names import is_label_key
 from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.kube.quantities import parse_quantity
@@ -37,8 +37,6 @@ APP_ID_LABEL = "spark-app-selector"
 PLACEHOLDER = re.compile(r"\{\{(APP_ID|EXECUTOR_ID)}}")
 REFERENCE = re.compile(r"(?<!\$)\$\((\w+)\)")
 
-# The kubelet expands no variables in these, so a credential can't move out of them.
-_HOOKS = ("lifecycle", "livenessProbe", "readinessProbe", "startupProbe")
 _SPARKS_LABELS = (APP_ID_LABEL, "spark-role", "spark-exec-id", "spark-app-name", "spark-version")
 _BATCH_SCHEDULERS = ("volcano", "yunikorn")
 _PULL_POLICIES = ("Always", "IfNotPresent", "Never")
@@ -104,7 +102,7 @@ class Pod:
         volumes = [*self.spec.get("volumes", ()), *self.added_by_spark]
         check_pod(self.spec | {"volumes": volumes}, f"{self.role} pod", self._findings)
         for container in all_containers(self.spec):
-            for hook in _HOOKS:
+            for hook in HOOKS:
                 if hook in container and secret.holds(json.dumps(container[hook])):
                     reason = "seems to hold a credential, which anyone can read; use a variable"
                     path = f"{self.role} pod: the {hook} of {container.get('name')}"

@@ -9,7 +9,7 @@ from airflow_provider_kueue.errors import SpecError
 from airflow_provider_kueue.inputs.credentials import credentials_in
 from airflow_provider_kueue.inputs.findings import Findings
 from airflow_provider_kueue.inputs.pod_templates import shape_of
-from airflow_provider_kueue.inputs.queueing import Queueing, object_name
+from airflow_provider_kueue.inputs.queueing import Defaults, Queueing, object_name
 from airflow_provider_kueue.inputs.run_secret import RunSecret
 from airflow_provider_kueue.kube.names import is_dns_label
 from airflow_provider_kueue.kueue import marks
@@ -26,13 +26,13 @@ from airflow_provider_kueue.spark.service import driver_service
 from airflow_provider_kueue.spark.shipping import REDACTION, Shipment, is_public
 
 
-def translate(job: Job, *, name: str, default_namespace: str = "default") -> RunSpec:
+def translate(job: Job, *, name: str, defaults: Defaults | None = None) -> RunSpec:
     """The run of this job, or a SpecError with everything that is wrong with it."""
     findings = Findings(list(job.findings.problems), list(job.findings.warnings))
     job = replace(job, findings=findings)
     job.templates = [*template_files(job), *job.templates]
-    translation = _Translation(job, name)
-    spec = translation.run_spec(default_namespace)
+    translation = _Translation(job, name, defaults or Defaults())
+    spec = translation.run_spec()
     redact = translation.secret.redact
     if findings.problems:
         raise SpecError(*map(redact, findings.problems))
@@ -51,19 +51,20 @@ def credentials_of(job: Job) -> set[str]:
 
 
 class _Translation:
-    def __init__(self, job: Job, run: str) -> None:
+    def __init__(self, job: Job, run: str, defaults: Defaults) -> None:
         self.job = job
         self.run = run
+        self.defaults = defaults
         self.conf = Conf(job.conf, job.findings)
         self.queueing = Queueing()
         self.secret = RunSecret(f"{run}-secrets", job.confidential | credentials_of(job))
         self.shipment = Shipment(f"{run}-conf", self.secret)
 
-    def run_spec(self, default_namespace: str) -> RunSpec:
+    def run_spec(self) -> RunSpec:
         job, conf = self.job, self.conf
         screen(conf)
         application = locate(job, conf)
-        self._set_cluster_mode(application, default_namespace)
+        self._set_cluster_mode(application)
         service = driver_service(conf, self.run)
         host = f"{service['metadata']['name']}.{conf[NAMESPACE]}.svc" if service else None
 
@@ -96,13 +97,14 @@ class _Translation:
             priority_class=self._priority_class(),
             max_run_seconds=self.queueing.max_run_seconds,
             suspended=job.suspended,
+            of_this_try=tuple(sorted(job.of_this_try)),
         )
 
-    def _set_cluster_mode(self, application: Application, default_namespace: str) -> None:
+    def _set_cluster_mode(self, application: Application) -> None:
         """What `spark-submit` tells a driver that it starts."""
         conf = self.conf
         conf.set_default(APP_NAME, self.job.name)
-        conf[NAMESPACE] = conf.text(NAMESPACE) or default_namespace
+        conf[NAMESPACE] = conf.text(NAMESPACE) or self.defaults.namespace
         if not is_dns_label(conf[NAMESPACE]):
             conf.refuse(NAMESPACE, f"{conf[NAMESPACE]!r} is not a namespace; use a-z, 0-9 and -")
         conf[K8S + "resource.type"] = application.language
@@ -148,17 +150,17 @@ class _Translation:
         )
 
     def _queue_name(self) -> str:
-        with self.job.findings.at("queue"):
-            if name := self.job.queue_name or self.queueing.queue_name:
+        with self.job.findings.at("queue_name"):
+            if name := self.job.queue_name or self.queueing.queue_name or self.defaults.queue_name:
                 return object_name(name)
             raise ValueError(
-                "is missing; name a LocalQueue with queue_name (or --queue), or with the label "
-                + marks.QUEUE_NAME
+                "is missing; name a LocalQueue with it, --queue or the label " + marks.QUEUE_NAME
             )
         return ""
 
     def _priority_class(self) -> str | None:
-        with self.job.findings.at("priority class"):
-            if name := self.job.priority_class or self.queueing.priority_class:
+        with self.job.findings.at("priority_class"):
+            own = self.job.priority_class or self.queueing.priority_class
+            if name := own or self.defaults.priority_class:
                 return object_name(name)
         return None

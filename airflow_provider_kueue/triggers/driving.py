@@ -1,12 +1,19 @@
 """What the trigger does in the triggerer."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
+from airflow.sdk.execution_time.xcom import XCom
+from asgiref.sync import sync_to_async
+
 from airflow_provider_kueue.errors import SpecError
+from airflow_provider_kueue.hooks import xcoms
+from airflow_provider_kueue.hooks.metrics import count_ending
 from airflow_provider_kueue.kube.failures import ClusterError
 from airflow_provider_kueue.lifecycle import retiring
 from airflow_provider_kueue.lifecycle.narrator import Log
+from airflow_provider_kueue.lifecycle.report import Report
 from airflow_provider_kueue.lifecycle.stored import FORMAT, check_format
 from airflow_provider_kueue.triggers.connecting import connect
 from airflow_provider_kueue.triggers.order import Order
@@ -54,7 +61,9 @@ async def release_if_killed(arguments: dict[str, Any], task: Task, log: Log) -> 
         why = f"The task was {f'marked {state}' if state else 'cleared'}"
         log.warning("%s. Releasing Workload %s", why, order.workload)
         async with connect(order.kubernetes_conn_id) as cluster:
-            await retiring.retire(cluster, order.ref, why, _KILL_PATIENCE)
+            report = await retiring.retire(cluster, order.ref, why, _KILL_PATIENCE)
+        if report:
+            await _account_for(report, task, keep_history=state is not None)
     elif state not in _STILL_WANTED and order.until == "finished":
         # Either a copy of this trigger has fired, and the run has its verdict, or the task was
         # cleared and is on its way to the next try. Whoever comes next removes the objects.
@@ -62,3 +71,20 @@ async def release_if_killed(arguments: dict[str, Any], task: Task, log: Log) -> 
             await retiring.cancel(cluster, order.ref, "The task was cleared")
     else:
         log.info("The task is %s, so Workload %s is left alone", state, order.workload)
+
+
+async def _account_for(report: Report, task: Task, *, keep_history: bool) -> None:
+    """No worker resumes a task that was marked or cleared, so this falls to its trigger."""
+    if report.summary is None:  # A copy of this trigger was quicker.
+        return
+    count_ending(report, task.dag_id, task.task_id)
+    if keep_history:
+        with suppress(Exception):
+            await sync_to_async(XCom.set)(
+                xcoms.HISTORY,
+                report.summary.model_dump(mode="json"),
+                dag_id=task.dag_id,
+                task_id=task.task_id,
+                run_id=task.run_id,
+                map_index=task.map_index,
+            )

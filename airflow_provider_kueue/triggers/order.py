@@ -14,6 +14,8 @@ from airflow_provider_kueue.lifecycle.stored import FORMAT
 
 Limit = Literal["execution_timeout", "timeout"]
 TIMED_OUT: dict[Limit, str] = {"execution_timeout": "TaskTimeout", "timeout": "SensorTimeout"}
+# Our triggers keep their own deadlines. Airflow's timeout, this much later, is for when none runs.
+TRIGGER_GRACE = 15
 
 
 class Order(Frozen):

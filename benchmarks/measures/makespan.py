@@ -15,7 +15,6 @@ from benchmarks.rig.triggerer import Triggerer
 from tests.support.tenant import Tenant
 
 _JOBS = 6
-_EXECUTOR_TEMPLATE = "executor-template.yaml"
 
 
 def measure(site: Site) -> Figures:
@@ -52,10 +51,10 @@ def _back_to_back(tenant: Tenant, count: int) -> float:
 
 def _unqueued(spec: RunSpec) -> list[Json]:
     [config], [driver] = manifests.attachments(spec, None), jobs.plain_pods(spec)
-    executor = json.loads(config["data"][_EXECUTOR_TEMPLATE])
+    executor = json.loads(config["data"][TEMPLATE_FILE])
     del executor["spec"]["schedulingGates"]
     executor["metadata"]["labels"] = {}
-    config["data"] = config["data"] | {_EXECUTOR_TEMPLATE: json.dumps(executor)}
+    config["data"] = config["data"] | {TEMPLATE_FILE: json.dumps(executor)}
     # What the driver would otherwise be given as it is ungated.
     driver["metadata"]["labels"][spec.id_label] = f"spark-{spec.name}"
     driver["metadata"]["annotations"][marks.ATTEMPT] = "1"

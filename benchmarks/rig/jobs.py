@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
+from airflow_provider_kueue.inputs.queueing import Defaults
 from airflow_provider_kueue.kube.credentials import ClusterConfig
 from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.kueue import marks
@@ -42,7 +43,7 @@ def spark_arguments(executors: int = 1) -> dict[str, Any]:
 def spark_job(namespace: str, number: int, executors: int = 1) -> RunSpec:
     job = Job(read_file=lambda name: "")
     read_arguments(job, **spark_arguments(executors))
-    return translate(job, name=job_name(number), default_namespace=namespace)
+    return translate(job, name=job_name(number), defaults=Defaults(namespace))
 
 
 def job_name(number: int) -> str:

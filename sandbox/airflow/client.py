@@ -47,13 +47,14 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def log_in(self) -> bool:
+    def log_in(self, user: str, password: str) -> bool:
         """False while the API server isn't listening."""
         self._check_components()
         try:
-            token = self._http.get("/auth/token").raise_for_status().json()["access_token"]
+            answer = self._http.post("/auth/token", json={"username": user, "password": password})
         except httpx.TransportError:
             return False
+        token = answer.raise_for_status().json()["access_token"]
         self._http.headers["Authorization"] = f"Bearer {token}"
         return True
 
@@ -78,10 +79,12 @@ class Client:
         body = {"connection_id": conn_id, "conn_type": "kubernetes", "extra": json.dumps(extra)}
         self.request("POST", "/connections", body)
 
-    def trigger(self, dag_id: str, conf: Mapping[str, Any] | None = None) -> "DagRun":
+    def trigger(
+        self, dag_id: str, conf: Mapping[str, Any] | None = None, name: str = "run"
+    ) -> "DagRun":
         """Start a run, once Airflow has read the DAG's file."""
         wait_for(f"Airflow to find the DAG {dag_id}", lambda: self._has_dag(dag_id), timeout=300)
-        run_id = f"run-{uuid.uuid4().hex[:8]}"
+        run_id = f"{name}-{uuid.uuid4().hex[:8]}"
         body = {"dag_run_id": run_id, "logical_date": None, "conf": dict(conf or {})}
         self.request("POST", f"/dags/{dag_id}/dagRuns", body)
         return DagRun(self, dag_id, run_id)

@@ -1,6 +1,8 @@
 """Starting and stopping the private Airflow."""
 
+import json
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -17,6 +19,7 @@ from sandbox.airflow.processes import Component
 from sandbox.errors import SandboxError
 from sandbox.waiting import wait_for
 
+_PASSWORDS = "config/passwords.json"
 # Airflow's log servers can only listen on every address, and the API server shares their disk.
 _ARGUMENTS = {
     "api-server": [],
@@ -37,6 +40,8 @@ class Airflow:
     :param python: The interpreter of the environment that Airflow is installed in.
     :param config: Options by `section.option`.
     :param env: Further environment variables. None but PATH is inherited.
+    :param users: Roles by name. All have the same `password`, and `api` acts as the first. Without
+        any, everyone is an admin and nobody logs in.
     """
 
     def __init__(
@@ -46,6 +51,7 @@ class Airflow:
         python: Path = Path(sys.executable),
         config: settings.Config | None = None,
         env: Mapping[str, str] | None = None,
+        users: Mapping[str, str] | None = None,
     ) -> None:
         self.home = home.resolve()
         self.components: dict[str, Component] = {}
@@ -57,7 +63,10 @@ class Airflow:
         with _bound_socket() as api_socket:
             ports = api_socket.getsockname()[1], self._log_socket.getsockname()[1]
         defaults = settings.defaults(self._database.url, [path.resolve() for path in dags], *ports)
-        options = {**defaults, **(config or {})}
+        self.password = secrets.token_hex(8)
+        self._users = dict(users or {})
+        logins = settings.logins(self._users, self.home / _PASSWORDS)
+        options = {**defaults, **logins, **(config or {})}
         self._env = settings.environment(self.home, python, options) | dict(env or {})
         self.url = str(options["api.base_url"])
         self.api = Client(self.url, self.check)
@@ -138,6 +147,7 @@ class Airflow:
             (self.home / folder).mkdir(parents=True, exist_ok=True)
         module = self.home / "config" / f"{settings.HOSTNAME_MODULE}.py"
         module.write_text(f"def hostname():\n    return {settings.LOOPBACK!r}\n")
+        (self.home / _PASSWORDS).write_text(json.dumps(dict.fromkeys(self._users, self.password)))
         self.cli("db", "migrate")
         self._database.adapt()
 
@@ -155,7 +165,8 @@ class Airflow:
         self.components[name] = Component(command, env, log)
 
     def _wait_for_api(self) -> None:
-        wait_for("Airflow's API server", self.api.log_in, timeout=300)
+        user = next(iter(self._users), "anyone")
+        wait_for("Airflow's API server", lambda: self.api.log_in(user, self.password), timeout=300)
 
 
 def _bound_socket() -> socket.socket:

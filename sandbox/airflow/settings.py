@@ -31,7 +31,6 @@ def defaults(database_url: str, dags: Sequence[Path], api_port: int, log_port: i
         "core.max_active_tasks_per_dag": 128,
         "core.hostname_callable": f"{HOSTNAME_MODULE}.hostname",
         "core.execution_api_server_url": f"{url}/execution/",
-        "core.simple_auth_manager_all_admins": True,
         "core.fernet_key": Fernet.generate_key().decode(),
         "api.host": LOOPBACK,
         "api.port": api_port,
@@ -44,6 +43,7 @@ def defaults(database_url: str, dags: Sequence[Path], api_port: int, log_port: i
         "logging.colored_console_log": False,
         "logging.worker_log_server_port": log_port,
         "logging.trigger_log_server_port": log_port,
+        "logging.triggerer_log_server_port": log_port,  # As Airflow 3.1 spells it for reading.
         "scheduler.use_job_schedule": False,
         "scheduler.scheduler_idle_sleep_time": 0.5,
         "scheduler.trigger_timeout_check_interval": 2,
@@ -57,6 +57,15 @@ def defaults(database_url: str, dags: Sequence[Path], api_port: int, log_port: i
         "core.dagbag_import_timeout": 180,
         "dag_processor.dag_file_processor_timeout": 200,
         "workers.execution_api_timeout": 60,
+    }
+
+
+def logins(users: Mapping[str, str], passwords: Path) -> Config:
+    if not users:
+        return {"core.simple_auth_manager_all_admins": True}
+    return {
+        "core.simple_auth_manager_users": ",".join(map(":".join, users.items())),
+        "core.simple_auth_manager_passwords_file": passwords,
     }
 
 

@@ -56,6 +56,7 @@ def test_a_task_waits_for_quota_and_returns_the_result(tenant, shape, deferrable
         "attempts": 1,
         "flavors": {"driver": [tenant.flavor]},
         "pods": {"driver": {"reserved": 1, "started": 1, "lost": 0}},
+        "output": None,
     }
     told = ["Created Workload", "Waiting in queue", "Admitted by", "[driver] 42", "Succeeded"]
     assert sorted(told, key=str(task.story).index) == told

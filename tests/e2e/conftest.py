@@ -7,15 +7,31 @@ import pytest
 from sandbox.airflow import Airflow
 from sandbox.state import REPOSITORY
 from tests.e2e.stage import Stage
+from tests.support.statsd import StatsdListener
 from tests.support.tenant import Tenant
 
 
 @pytest.fixture(scope="session")
-def airflow(sandbox, tmp_path_factory):
+def statsd():
+    listener = StatsdListener()
+    yield listener
+    listener.close()
+
+
+@pytest.fixture(scope="session")
+def airflow(sandbox, statsd, tmp_path_factory):
     config = {
         # Tasks that wait on a worker must leave room for the rest.
         "core.parallelism": 16,
         "triggerer.triggerer_health_check_threshold": 6,
+        "core.auth_manager": "tests.e2e.auth.ByDagName",
+        "scheduler.allowed_run_id_pattern": ".+",
+        "kueue.spark_ui_url": "/spark-ui/{namespace}/{driver_pod}",
+        "kueue.spark_history_url": "/spark-history/{application_id}",
+        "metrics.statsd_on": True,
+        "metrics.statsd_host": "127.0.0.1",
+        "metrics.statsd_port": statsd.port,
+        "metrics.metrics_allow_list": "kueue",
     }
     with Airflow(
         tmp_path_factory.mktemp("airflow"),
@@ -23,6 +39,7 @@ def airflow(sandbox, tmp_path_factory):
         Path(__file__).with_name("dags"),
         config=config,
         env={"PYTHONPATH": str(REPOSITORY)},
+        users={"admin": "admin", "finance": "viewer"},
     ) as airflow:
         yield airflow
 

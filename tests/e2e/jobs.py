@@ -55,8 +55,8 @@ class DoomedOperator(PuppetOperator):
             self._doom()
         return super().execute(context)
 
-    def _build_spec(self, context, *, name, default_namespace):
-        spec = super()._build_spec(context, name=name, default_namespace=default_namespace)
+    def _build_spec(self, context, *, name, defaults):
+        spec = super()._build_spec(context, name=name, defaults=defaults)
         secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}}
         return replace(spec, attachments=(secret,))
 

@@ -42,6 +42,25 @@ def test_an_operator_submits_spark_and_a_sensor_sees_it_through(stage):
     tenant.wait_until_clean()
 
 
+def test_mapped_spark_jobs_return_their_outputs_and_update_an_asset(stage):
+    tenant, api = stage.tenant, stage.airflow.api
+    tenant.set_quota(cpu=4)
+    run = stage.trigger("spark_mapped", image=tenant.images.spark, queue=tenant.queue)
+
+    assert run.ending("total") == ("success", 1)
+
+    assert run.xcom("count[1]")["output"] == {"divisor": 7, "multiples": 142}
+    assert run.xcom("total") == 333 + 142
+    events = api.request("GET", "/assets/events", source_run_id=run.run_id)["asset_events"]
+    assert sorted(each["source_map_index"] for each in events) == [0, 1]
+    path = f"/dags/{run.dag_id}/dagRuns/{run.run_id}/taskInstances/count/links"
+    assert api.request("GET", path, map_index=0)["extra_links"] == {
+        "Spark UI": None,
+        "Spark history": f"/spark-history/{run.xcom('count[0]')['application_id']}",
+    }
+    tenant.wait_until_clean()
+
+
 def test_airflow_lists_the_provider(airflow):
     output = airflow.cli("providers", "list", "--output", "json")
 

@@ -90,7 +90,9 @@ def test_a_killed_worker_never_leaves_two_drivers_or_workloads(killed, task):
     assert ending == ("success", 2 if write else 1)
     killed.wait_until_released(*killed.runs(task))
     for kind in ("Workload", "Pod"):
-        spans = lifetimes(killed.history(task, kind))
+        # A driver that has exited is no longer live, though its object may outlast its Workload.
+        states = killed.history(task, kind)
+        spans = lifetimes(it for it in states if it.get("status", {}).get("phase") != "Succeeded")
         assert all(before[1] < after[0] for before, after in pairwise(spans))
     ran = {pod["metadata"]["uid"] for pod in killed.history(task, "Pod") if uses_resources(pod)}
     # Deleting the Workload is the last write, and takes the only record of the success with it.

@@ -13,11 +13,17 @@ from airflow_provider_kueue import (
     KueueSparkDriverSensor,
     KueueWorkloadSensor,
 )
+from airflow_provider_kueue.inspection.descriptions import Description
+from airflow_provider_kueue.lifecycle import manifests
+from airflow_provider_kueue.lifecycle.phases import phases_of
+from airflow_provider_kueue.lifecycle.policy import Policy
 from airflow_provider_kueue.lifecycle.report import Report
 from airflow_provider_kueue.lifecycle.runs import RunWorkload
+from airflow_provider_kueue.lifecycle.summary import Summary
 from airflow_provider_kueue.operators.tracker import Tracker
 from airflow_provider_kueue.triggers.inquiry import Inquiry, Standing
 from airflow_provider_kueue.triggers.order import Order
+from tests.spark.jobs import translated
 from tests.support.admin import holds
 from tests.support.stepping import SteppedRunner
 from tests.support.tasks import TaskDeferred, TaskRun
@@ -45,7 +51,7 @@ def test_a_run_in_flight_is_left_undisturbed_and_finishes():
     assert world.version == 1000
     assert Report.of(order.ref, runner.view.workload).result | {
         "kubernetes_conn_id": order.kubernetes_conn_id
-    } == stored("result")
+    } == stored("result") | {"output": None}
 
     world.exit("run-driver-2", 0)
     runner.settle()
@@ -95,6 +101,22 @@ async def test_a_trigger_from_a_later_release_asks_for_an_upgrade():
     event = await anext(revived(later).run())
 
     assert "format version 2" in event.payload["error"]
+
+
+def test_a_retry_knows_the_job_that_an_earlier_release_submitted():
+    assert (
+        manifests.plan_for(translated().spec, Policy(), None, {}).fingerprint == "f8c19d3b3b1e99b1"
+    )
+
+
+def test_a_stored_history_still_shows():
+    run = Description(**stored("history"))
+
+    assert Summary(**dict(run)).model_dump(mode="json") == stored("history")
+    assert [phase.state for phase in phases_of(run, 0)] == [
+        *("queued", "starting", "evicting"),
+        *("queued", "starting", "running"),
+    ]
 
 
 def test_a_deferred_workload_sensor_resumes():

@@ -12,6 +12,7 @@ from airflow_provider_kueue.lifecycle.policy import Policy
 from airflow_provider_kueue.lifecycle.runs import RunWorkload
 from airflow_provider_kueue.lifecycle.sweeping import Ages, find_chores
 from airflow_provider_kueue.lifecycle.view import parse_pod
+from tests.support import stepping
 from tests.support.admin import holds
 from tests.support.puppets import driver, run_spec, template, workers
 from tests.support.stepping import SteppedRunner
@@ -301,6 +302,30 @@ def test_growth_that_has_long_needed_a_runner_is_swept_too():
 
     scene.set_conditions(growth, Evicted="Preempted")
     assert scene.chores(3600) == [f"finish: its Workload {growth} was evicted 1h00m ago"]
+
+
+def test_a_driver_that_has_long_waited_for_its_first_worker_is_swept():
+    scene = Scene(workers(SHAPE, 0, growth=Growth())).running()
+    scene.spawn("run", SHAPE, "first")
+
+    assert scene.chores(3599) == []
+    assert scene.chores(3600) == ["finish: pod first asked for more quota 1h00m ago"]
+
+
+def test_a_flavor_that_changes_between_seating_and_ungating_fails_the_run(monkeypatch):
+    scene = Scene()
+    scene.after()
+    scene.admit("run")
+    while not RunWorkload(scene.workloads["run"]).record.seats:
+        scene.runner.hear("workloads")
+        scene.runner.decide()
+        while scene.runner.steps:
+            scene.runner.step()
+    scene.patch("pods", DRIVER, {"spec": {"nodeSelector": {"zone": "a"}}})
+    monkeypatch.setattr(stepping, "FLAVOR", {"nodeLabels": {"zone": "b"}})
+    scene.runner = SteppedRunner(scene, scene.runner.view.ref)
+
+    assert scene.after().verdict.reason == "PlacementConflict"
 
 
 def test_quota_that_a_finished_run_still_holds_is_swept_at_once():

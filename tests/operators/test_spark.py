@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from airflow_provider_kueue import Driver, Executor, KueueSparkDriverOperator, Topology
 from airflow_provider_kueue.errors import SpecError
+from airflow_provider_kueue.inputs.queueing import Defaults
 from airflow_provider_kueue.kube.names import is_dns_label, is_label_value, unique_name
 from tests.spark.jobs import DEFAULTS, K8S, Run
 
@@ -64,7 +65,7 @@ def rendered(operator, xcom=None, map_index=-1, **variables):
 
 def run_of(operator, name="run", **variables):
     operator, context = rendered(operator, **variables)
-    return Run(operator._build_spec(context, name=name, default_namespace="default"))
+    return Run(operator._build_spec(context, name=name, defaults=Defaults()))
 
 
 def round_trip(dag):

@@ -6,6 +6,7 @@ from pathlib import Path
 from airflow.sdk import DAG
 
 from airflow_provider_kueue import KueueSparkDriverOperator
+from airflow_provider_kueue.inputs.queueing import Defaults
 from tests.spark.jobs import Run
 
 PAGE = (Path(__file__).parents[2] / "docs/migration.md").read_text()
@@ -18,7 +19,7 @@ def test_both_migrations_give_the_same_run(tmp_path):
         with DAG("jobs", template_searchpath=str(tmp_path)):
             task = eval(source, {"KueueSparkDriverOperator": KueueSparkDriverOperator})
         task.render_template_fields({"ds": "2026-01-31"})
-        runs.append(Run(task._build_spec({}, name="run", default_namespace="default")))
+        runs.append(Run(task._build_spec({}, name="run", defaults=Defaults())))
 
     from_manifest, from_arguments = runs
     assert from_manifest.conf == from_arguments.conf

@@ -18,6 +18,7 @@ from airflow_provider_kueue import (
     PodRole,
 )
 from airflow_provider_kueue.errors import SpecError
+from airflow_provider_kueue.inputs.queueing import Defaults
 from airflow_provider_kueue.lifecycle.manifests import render
 from airflow_provider_kueue.operators import pods
 from airflow_provider_kueue.triggers.workload import KueueWorkloadTrigger
@@ -37,7 +38,7 @@ def dag(tmp_path, request):
 
 def spec_of(operator, **variables):
     operator, context = rendered(operator, **variables)
-    return operator._build_spec(context, name="run", default_namespace="default")
+    return operator._build_spec(context, name="run", defaults=Defaults())
 
 
 def container_of(spec):

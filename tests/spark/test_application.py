@@ -55,7 +55,7 @@ def test_python_files_are_shipped_from_the_folder(tmp_path):
         ({"image": None}, "image: is missing"),
         ({"image": "spark:{{SPARK_VERSION}}"}, "image: only a manifest's sparkVersion fills"),
         ({"image": "my spark"}, "image: 'my spark' is not an image"),
-        ({"queue_name": None}, "queue: is missing"),
+        ({"queue_name": None}, "queue_name: is missing"),
         ({"application": "/home/me/app.jar"}, "application: '/home/me/app.jar' is a path on the"),
         ({"application": "/opt/in-image.py"}, "no file /opt/in-image.py; for a file in the image"),
         ({"application": "import os\nprint(1)"}, "pass source text as application_code"),

@@ -3,8 +3,11 @@
 import subprocess
 import sys
 import threading
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
 from pathlib import Path
 
+from airflow_provider_kueue.cli.main import main
 from tests.support.driving import Story
 
 COMMAND = Path(sys.executable).with_name("airflow-kueue")
@@ -46,3 +49,10 @@ class Command:
         with self.process.stderr as stderr:
             for line in stderr:
                 self.story.info("%s", line.rstrip())
+
+
+def invoke(verb, kubeconfig, *arguments):
+    """In this process, which is quicker. Returns the exit code, standard output and error."""
+    with redirect_stdout(StringIO()) as output, redirect_stderr(StringIO()) as errors:
+        code = main([verb, "--kubeconfig", str(kubeconfig), *map(str, arguments)])
+    return code, output.getvalue(), errors.getvalue()

@@ -28,9 +28,9 @@ class PuppetOperator(RunOperator):
         super().__init__(**kwargs)
         self.roles = roles
 
-    def _build_spec(self, context, *, name, default_namespace):
+    def _build_spec(self, context, *, name, defaults):
         return puppets.run_spec(
-            default_namespace, *self.roles, name=name, queue_name=self.queue_name
+            defaults.namespace, *self.roles, name=name, queue_name=self.queue_name
         )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from airflow_provider_kueue.kube.pods import Pod
 from airflow_provider_kueue.kueue import marks, protocol
-from airflow_provider_kueue.kueue.placement import place, ungating
+from airflow_provider_kueue.kueue.placement import ungating
 from airflow_provider_kueue.lifecycle import manifests
 from airflow_provider_kueue.lifecycle.actions import (
     CreatePod,
@@ -87,7 +87,7 @@ def _run(draft: Draft, admission: Admission) -> Iterator[Write]:
 
 def _ungate(draft: Draft, pod: Pod, seat: Seat, admission: Admission) -> PatchPod:
     payer = draft.view.growths[seat.growth] if seat.growth else draft.workload
-    placement = place(pod, payer, seat.role, draft.flavors(payer, seat.role))
+    placement = seating.placement_of(draft, pod, payer)
     patch = ungating(pod, placement, payer.grants[seat.role].has_topology)
     metadata, plan, attempt = patch["metadata"], draft.plan, draft.record.attempt
     if not plan.roles[seat.role].generated:

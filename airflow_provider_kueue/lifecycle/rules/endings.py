@@ -1,6 +1,9 @@
 """Pods whose work has ended: what that means for the run, and when their seats come free."""
 
+from typing import Any
+
 from airflow_provider_kueue.kube.pods import Ending
+from airflow_provider_kueue.lifecycle.output import read_output
 from airflow_provider_kueue.lifecycle.record import Member, Seat, Verdict
 from airflow_provider_kueue.lifecycle.rules.draft import Concluded, Draft
 
@@ -71,8 +74,18 @@ def _judge(draft: Draft, member: Member, ending: Ending) -> Member:
             exit_code=ending.exit_code,
             pod=name,
             container=role.container,
+            output=_output(draft, ending) if ending.succeeded else None,
         )
     )
+
+
+def _output(draft: Draft, ending: Ending) -> Any:
+    """A bad one is no reason to fail a job that has succeeded."""
+    try:
+        return read_output(ending.message)
+    except ValueError as error:
+        draft.tell("warning", f"The termination message is not returned as output: {error}")
+        return None
 
 
 def _note_worker_ending(draft: Draft, seat: Seat, ending: Ending) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from airflow_provider_kueue.kube.pods import Pod
 from airflow_provider_kueue.kube.quantities import describe_requests
 from airflow_provider_kueue.kueue import marks
-from airflow_provider_kueue.kueue.placement import PlacementConflictError, place
+from airflow_provider_kueue.kueue.placement import Placement, PlacementConflictError, place
 from airflow_provider_kueue.lifecycle.record import Admission, Seat
 from airflow_provider_kueue.lifecycle.rules.draft import Draft, failed, is_held, role_of
 from airflow_provider_kueue.lifecycle.runs import RunWorkload
@@ -70,7 +70,7 @@ def take_seat(draft: Draft, pod: Pod, payer: RunWorkload) -> None:
     check_size(pod, payer)
     growth = payer.uid if payer.grown_pod else None
     if is_held(pod):
-        _check_placement(draft, pod, payer)
+        placement_of(draft, pod, payer)
     if marks.GATE not in pod.gates:
         draft.tell(
             "warning",
@@ -106,10 +106,10 @@ def check_size(pod: Pod, payer: RunWorkload) -> None:
         )
 
 
-def _check_placement(draft: Draft, pod: Pod, payer: RunWorkload) -> None:
+def placement_of(draft: Draft, pod: Pod, payer: RunWorkload) -> Placement:
     role = role_of(pod)
     try:
-        place(pod, payer, role, draft.flavors(payer, role))
+        return place(pod, payer, role, draft.flavors(payer, role))
     except PlacementConflictError as conflict:
         message = f"The {role} pod {pod.name} can't be placed: {conflict}. Remove it from the job"
         raise failed("spec", "PlacementConflict", message) from None

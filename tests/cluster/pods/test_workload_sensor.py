@@ -96,7 +96,9 @@ def test_it_sees_one_of_our_runs_finish_although_that_is_removed_at_once(tenant,
     watcher = sensor(run).start()
     watcher.story.wait_for(f"Workload {run['workload']}")
 
-    assert TaskRun(KueueRunSensor(task_id="drive", run=run)).run()["outcome"] == "succeeded"
+    result = TaskRun(KueueRunSensor(task_id="drive", run=run)).run()
 
+    assert result["outcome"] == "succeeded"
     assert watcher.result()["state"] == "succeeded"
     tenant.wait_until_clean()
+    assert sensor(result, timeout=5).run()["state"] == "succeeded", "though the Workload has gone"

@@ -1,0 +1,79 @@
+"""Print the log of a run's driver, or of another of its pods."""
+
+import argparse
+import asyncio
+import json
+import sys
+
+from airflow_provider_kueue.cli import naming, printing, terminal
+from airflow_provider_kueue.errors import SpecError
+from airflow_provider_kueue.inspection.descriptions import Description
+from airflow_provider_kueue.kube.backoff import persistently
+from airflow_provider_kueue.kube.failures import ClusterError, NotFoundError
+from airflow_provider_kueue.kube.logs import LogReader
+from airflow_provider_kueue.kube.pods import Pod
+from airflow_provider_kueue.kueue import marks
+from airflow_provider_kueue.lifecycle.cluster import Cluster
+from airflow_provider_kueue.lifecycle.rules.draft import role_of
+
+_POLL_INTERVAL = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    naming.add_run_arguments(parser)
+    parser.add_argument("--pod", help="another pod of the run, such as an executor")
+    parser.add_argument(
+        "-f", "--follow", action="store_true", help="wait for the pod to start, and until it ends"
+    )
+    printing.add_output_argument(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    terminal.with_cluster(args, lambda cluster: _print_log(cluster, args))
+    return 0
+
+
+async def _print_log(cluster: Cluster, args: argparse.Namespace) -> None:
+    run, pod = await _started_pod(cluster, args)
+    containers = {role.name: role.container for role in run.roles}
+    container = pod.main_container(containers.get(role_of(pod), ""))
+
+    def emit(line: str) -> None:
+        as_json = args.output == "json"
+        print(json.dumps({"pod": pod.name, "line": line}) if as_json else line, flush=args.follow)
+
+    async def runs_on() -> bool:
+        now = (await _pods(cluster, run)).get(pod.name)
+        return bool(now and now.uid == pod.uid and not now.ending(container))
+
+    reader = LogReader(cluster.api, run.namespace, pod.name, container, emit)
+    try:
+        while args.follow and await persistently(runs_on):
+            await persistently(lambda: reader.read(follow=True))
+            await asyncio.sleep(_POLL_INTERVAL)
+        await reader.read(follow=False)
+    except NotFoundError:
+        print(f"Pod {pod.name} has been deleted", file=sys.stderr)
+
+
+async def _started_pod(cluster: Cluster, args: argparse.Namespace) -> tuple[Description, Pod]:
+    told = ""
+    while True:
+        run = await naming.find_run(cluster, args)
+        pods, name = await _pods(cluster, run), args.pod or run.driver_pod
+        if args.pod and name not in pods:
+            raise SpecError(f"--pod: the run has no pod {name!r}. It has: {', '.join(pods)}")
+        if name in pods and pods[name].running_since:
+            return run, pods[name]
+        status = f"pod {name} has no log. The run is {run.state}: {run.explanation}"
+        status = status.removesuffix(": ")
+        if not args.follow or run.reason:
+            raise ClusterError(status)
+        if status != told:
+            print(f"Waiting: {(told := status)}", file=sys.stderr)
+        await asyncio.sleep(_POLL_INTERVAL)
+
+
+async def _pods(cluster: Cluster, run: Description) -> dict[str, Pod]:
+    pods = await cluster.pods(run.namespace, f"{marks.RUN}={run.workload}")
+    return {pod.name: pod for pod in pods}

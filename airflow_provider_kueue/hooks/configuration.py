@@ -1,0 +1,38 @@
+"""The `[kueue]` section of Airflow's configuration. `provider_info.py` describes its options."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+
+from airflow_provider_kueue.compat import conf
+from airflow_provider_kueue.errors import SpecError
+
+BUILT_IN_CONN_ID = "kubernetes_default"
+SPARK_PAGES = {"spark_ui_url": "Spark UI", "spark_history_url": "Spark history"}
+_URL_FIELDS = ("namespace", "workload", "driver_pod", "application_id")
+
+
+def option(name: str) -> str | None:
+    return (conf.get("kueue", name, fallback=None) or "").strip() or None
+
+
+DEFAULT_CONN_ID = option("kubernetes_conn_id") or BUILT_IN_CONN_ID
+
+
+def spark_links(run: Mapping[str, Any], *, has_driver: bool) -> dict[str, str]:
+    """By option, the addresses that are configured and lead somewhere for this run."""
+    if not str(run["application_id"]).startswith("spark-"):
+        return {}
+    names = (name for name in SPARK_PAGES if has_driver or name != "spark_ui_url")
+    return {name: _fill(name, template, run) for name in names if (template := option(name))}
+
+
+def _fill(name: str, template: str, run: Mapping[str, Any]) -> str:
+    def value(field: re.Match[str]) -> str:
+        if field[1] not in _URL_FIELDS:
+            known = ", ".join(f"{{{each}}}" for each in _URL_FIELDS)
+            raise SpecError(f"[kueue] {name}: {field[0]} is not a placeholder. Use {known}")
+        return quote(run[field[1]], safe="")
+
+    return re.sub(r"\{([^{}]*)\}", value, template)

@@ -1,0 +1,33 @@
+"""What a run that has ended adds to Airflow's metrics."""
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from airflow_provider_kueue.lifecycle.phases import phases_of
+from airflow_provider_kueue.lifecycle.report import Report
+
+if TYPE_CHECKING:
+    Stats: Any
+else:
+    try:
+        from airflow.sdk.observability.stats import Stats
+    except ImportError:  # Airflow 3.1
+        from airflow.stats import Stats
+
+
+def count_ending(report: Report, dag_id: str, task_id: str) -> None:
+    result, verdict, summary = report.result, report.verdict, report.summary
+    if verdict is None:
+        return
+    tags = {"dag_id": dag_id, "task_id": task_id, "namespace": result["namespace"]}
+    tags |= {"queue": summary.queue} if summary else {}
+    # In the name too, since plain StatsD has no tags.
+    outcome = "cancelled" if verdict.cancelled else result["outcome"]
+    Stats.incr(f"kueue.runs.{outcome}", tags=tags | {"reason": verdict.reason})
+    if evictions := max(0, result["attempts"] - 1) + (verdict.reason == "Evicted"):
+        Stats.incr("kueue.evictions", count=evictions, tags=tags)
+    for phase in phases_of(summary, verdict.at) if summary else ():
+        if phase.state == "queued":
+            Stats.timing("kueue.time_queued", timedelta(seconds=phase.seconds), tags=tags)
+        elif phase.ended_by == "ready":
+            Stats.timing("kueue.time_to_start", timedelta(seconds=phase.seconds), tags=tags)

@@ -1,0 +1,6 @@
+"""The keys of the XComs that a task keeps beside its result. Both are stored formats."""
+
+# An XCom, because Airflow drops a deferral's own arguments when it fails the trigger.
+ORDER = "kueue_run"
+# The run's summary, for the task's tab once the run has gone.
+HISTORY = "kueue_history"

@@ -1,0 +1,126 @@
+"""Whether Airflow and the driver may do what deploy/rbac.yaml grants them."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from airflow_provider_kueue.inspection.doctor.checks import Check, failed, ok, warning
+from airflow_provider_kueue.kube.failures import ForbiddenError
+from airflow_provider_kueue.kube.objects import Json, Request, Resource, resource_of
+from airflow_provider_kueue.kueue.workloads import GROUP
+from airflow_provider_kueue.lifecycle.cluster import Cluster
+
+Grants = Mapping[str, str]
+"""Verbs, by `resource.group/subresource` as kubectl writes it."""
+
+FIX = "Apply deploy/rbac.yaml, with its namespace and subjects changed to yours"
+
+TO_RUN: Grants = {
+    "pods": "create get list watch patch delete",
+    "pods/log": "get",
+    "events": "list",
+    "configmaps": "create",
+    "secrets": "create",
+    "services": "create",
+    f"workloads.{GROUP}": "create get list watch patch delete",
+    f"workloads.{GROUP}/status": "patch",
+    f"workloads.{GROUP}/finalizers": "update",
+    f"localqueues.{GROUP}": "get list",
+    f"clusterqueues.{GROUP}": "get",
+    f"resourceflavors.{GROUP}": "get",
+    f"workloadpriorityclasses.{GROUP}": "get",
+    "priorityclasses.scheduling.k8s.io": "list",
+}
+TO_EXPLAIN: Grants = {
+    f"localqueues.visibility.{GROUP}/pendingworkloads": "get",
+    f"clusterqueues.{GROUP}": "list",
+    f"cohorts.{GROUP}": "list",
+}
+TO_DRIVE: Grants = {
+    "pods": "create get list watch patch delete deletecollection",
+    "configmaps": "create deletecollection",
+}
+_CLUSTER_WIDE = (
+    *("clusterqueues", "cohorts", "resourceflavors"),
+    *("workloadpriorityclasses", "priorityclasses"),
+)
+_AUTHORIZATION = "authorization.k8s.io/v1"
+
+
+@dataclass(frozen=True)
+class Account:
+    """A service account."""
+
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"system:serviceaccount:{self.namespace}:{self.name}"
+
+    @property
+    def subject(self) -> Json:
+        accounts = "system:serviceaccounts"
+        groups = [accounts, f"{accounts}:{self.namespace}", "system:authenticated"]
+        return {"user": str(self), "groups": groups}
+
+
+async def of_airflow(cluster: Cluster, namespace: str, account: Account | None) -> Check:
+    subject, who = "Airflow's permissions", account or await _who_am_i(cluster)
+    try:
+        needed = await _denied(cluster, namespace, account, TO_RUN)
+        wanted = await _denied(cluster, namespace, account, TO_EXPLAIN)
+    except ForbiddenError:
+        fix = "Use an admin's kubeconfig; or Airflow's own, without --airflow-account"
+        return warning(subject, f"These credentials may not ask what {who} may do", fix)
+    if needed:
+        return failed(subject, f"{who} may not {', '.join(needed + wanted)}", FIX)
+    if wanted:
+        finding = f"{who} may not {', '.join(wanted)}, so a wait is explained less well"
+        return warning(subject, finding, FIX)
+    return ok(subject, f"{who} may do all that is needed in namespace {namespace}")
+
+
+async def of_driver(cluster: Cluster, account: Account) -> Check:
+    subject = "The driver's permissions"
+    try:
+        denied = await _denied(cluster, account.namespace, account, TO_DRIVE)
+    except ForbiddenError:
+        fix = f"Use an admin's kubeconfig. Or: {FIX}"
+        return warning(subject, f"These credentials may not ask what {account} may do", fix)
+    if denied:
+        fix = f"{FIX}, and give the job that service account, such as spark-driver"
+        return failed(subject, f"{account} may not {', '.join(denied)}", fix)
+    return ok(subject, f"{account} may manage its executors")
+
+
+async def _denied(
+    cluster: Cluster, namespace: str, account: Account | None, grants: Grants
+) -> list[str]:
+    wishes = [(verb, name) for name, verbs in grants.items() for verb in verbs.split()]
+    reviews = (_review(namespace, account, verb, name) for verb, name in wishes)
+    answers = await asyncio.gather(*map(cluster.api.send, reviews))
+    outcomes = zip(wishes, answers, strict=True)
+    return [" ".join(wish) for wish, answer in outcomes if not answer["status"]["allowed"]]
+
+
+def _review(namespace: str, account: Account | None, verb: str, name: str) -> Request:
+    kind, _, subresource = name.partition("/")
+    resource, _, group = kind.partition(".")
+    scope = None if resource in _CLUSTER_WIDE else namespace
+    wish = {"verb": verb, "group": group, "resource": resource, "subresource": subresource}
+    spec = {"resourceAttributes": wish | {"namespace": scope or ""}}
+    # A local review needs rights only in the namespace, which is all that Airflow has.
+    prefix = "Self" if account is None else "Local" if scope else ""
+    body = {
+        "apiVersion": _AUTHORIZATION,
+        "kind": f"{prefix}SubjectAccessReview",
+        "spec": spec | (account.subject if account else {}),
+    }
+    return Request("POST", resource_of(body).path(scope if account else None), body)
+
+
+async def _who_am_i(cluster: Cluster) -> str:
+    reviews = Resource("authentication.k8s.io/v1", "selfsubjectreviews")
+    body = {"apiVersion": reviews.api_version, "kind": "SelfSubjectReview"}
+    answer = await cluster.api.send(Request("POST", reviews.path(), body))
+    return str(answer["status"]["userInfo"]["username"])

@@ -1,0 +1,1 @@
+"""The Kueue page, and the Kueue tab of a task, in Airflow's UI."""
