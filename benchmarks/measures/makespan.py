@@ -7,6 +7,7 @@ from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.kueue import marks
 from airflow_provider_kueue.kueue.roles import RunSpec
 from airflow_provider_kueue.lifecycle import manifests
+from airflow_provider_kueue.spark.executor import TEMPLATE_FILE
 from benchmarks.results import Figures
 from benchmarks.rig import jobs
 from benchmarks.rig.observer import Observer

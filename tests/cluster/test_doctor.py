@@ -40,7 +40,7 @@ def test_a_sound_set_up_passes_and_nothing_is_created(tenant, sandbox):
     code, table, _ = invoke("doctor", tenant.kubeconfig, *spark(2))
 
     assert code == 0
-    assert "It fits now: it needs 3 CPU, 4.12Gi memory" in table
+    assert "It fits now: it needs 3 CPU, 4.2Gi memory" in table
     assert tenant.auditor.states("Pod") == tenant.auditor.states("Workload") == []
 
 

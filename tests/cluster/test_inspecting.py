@@ -28,7 +28,8 @@ def test_waiting_runs_have_their_place_and_their_reason_in_numbers(tenant, submi
     tenant.set_quota(cpu=42)
     tenant.change_queue(preemption={"withinClusterQueue": "Never"})
     holder = submit(driver(shape()), workers(shape(), 25), name="holder")
-    wait_until_running(tenant, spawn(tenant, holder.name, "worker"))
+    spawn(tenant, holder.name, "worker")
+    holder.story.wait_for("The pods are ready")
     origin = Origin(dag_id="etl", task_id="rollup", run_id="manual\x1b[2J", map_index=3)
     big = (driver(shape(cpu="2")), workers(shape(cpu="2"), 20))
     submit(*big, name="first", origin=origin)
@@ -45,7 +46,7 @@ def test_waiting_runs_have_their_place_and_their_reason_in_numbers(tenant, submi
     assert re.search(r"worker +25 +25 +1 +0 +1 CPU, 16Mi memory", cli("describe", "holder"))
     rows = [re.split(r"\s{2,}", line)[1:7] for line in cli("list").splitlines()[1:]]
     assert rows == [
-        ["holder", "main", "starting", "-", "2/26", "26 CPU, 416Mi memory"],
+        ["holder", "main", "running", "-", "2/26", "26 CPU, 416Mi memory"],
         ["urgent", "main", "queued", "1 of 2", "-", "42 CPU, 336Mi memory"],
         ["first", "main", "queued", "2 of 2", "-", "42 CPU, 336Mi memory"],
     ]

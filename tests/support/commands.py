@@ -3,11 +3,8 @@
 import subprocess
 import sys
 import threading
-from contextlib import redirect_stderr, redirect_stdout
-from io import StringIO
 from pathlib import Path
 
-from airflow_provider_kueue.cli.main import main
 from tests.support.driving import Story
 
 COMMAND = Path(sys.executable).with_name("airflow-kueue")
@@ -52,7 +49,7 @@ class Command:
 
 
 def invoke(verb, kubeconfig, *arguments):
-    """In this process, which is quicker. Returns the exit code, standard output and error."""
-    with redirect_stdout(StringIO()) as output, redirect_stderr(StringIO()) as errors:
-        code = main([verb, "--kubeconfig", str(kubeconfig), *map(str, arguments)])
-    return code, output.getvalue(), errors.getvalue()
+    """Returns the exit code, standard output and standard error."""
+    command = [COMMAND, verb, "--kubeconfig", kubeconfig, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=240, check=False)
+    return done.returncode, done.stdout, done.stderr
