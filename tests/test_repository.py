@@ -60,6 +60,15 @@ def test_the_reference_has_every_option():
         assert f"`{option}`" in reference
 
 
+def test_troubleshooting_quotes_messages_that_exist():
+    source = text_of("airflow_provider_kueue/**/*.py")
+
+    quoted = re.findall(r"^\| `([^`]+)`", text_of("docs/troubleshooting.md"), re.MULTILINE)
+
+    assert len(quoted) > 20
+    assert [message for message in quoted if message not in source] == []
+
+
 def test_links_between_documents_lead_somewhere():
     def anchors(path):
         headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)

@@ -54,6 +54,20 @@ def test_waiting_runs_have_their_place_and_their_reason_in_numbers(tenant, submi
     assert cli("list", "--queue", "other", "-o", "json") == []
 
 
+def test_the_viewer_sees_all_and_changes_nothing(tenant, submit, shape, cli, tmp_path):
+    tenant.install("viewer.yaml")
+    viewer = tmp_path / "viewer"
+    viewer.write_text(json.dumps(tenant.kubeconfig_for({"token": tenant.token("airflow-viewer")})))
+    tenant.set_quota(cpu=0)
+    run = submit(driver(shape()))
+    wait_for(lambda: re.search(r"Place: +1 of 1\n.*\nKueue says", cli("describe", run.name)))
+
+    assert invoke("describe", viewer, run.name) == (0, cli("describe", run.name), "")
+    assert "1 of 1" in invoke("list", viewer)[1]
+    code, _, errors = invoke("cancel", viewer, run.name)
+    assert (code, "cannot " in errors) == (1, True)
+
+
 def test_the_roles_of_an_earlier_release_still_get_an_answer(tenant, submit, shape, cli):
     for kind, name in (("Role", "airflow-kueue"), ("ClusterRole", tenant.unique("airflow-kueue"))):
         newer = {"cohorts", "localqueues/pendingworkloads"}
