@@ -17,6 +17,8 @@ from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.rules.draft import role_of
 
 _POLL_INTERVAL = 1
+# Each look at a waiting run reads its whole queue.
+_QUEUED_INTERVAL = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,7 +73,7 @@ async def _started_pod(cluster: Cluster, args: argparse.Namespace) -> tuple[Desc
             raise ClusterError(status)
         if status != told:
             print(f"Waiting: {(told := status)}", file=sys.stderr)
-        await asyncio.sleep(_POLL_INTERVAL)
+        await asyncio.sleep(_QUEUED_INTERVAL if run.is_waiting else _POLL_INTERVAL)
 
 
 async def _pods(cluster: Cluster, run: Description) -> dict[str, Pod]:

@@ -17,16 +17,16 @@ else:
 
 def count_ending(report: Report, dag_id: str, task_id: str) -> None:
     result, verdict, summary = report.result, report.verdict, report.summary
-    if verdict is None:
+    if not (verdict and summary):  # It had gone already, and whoever removed it counted it.
         return
-    tags = {"dag_id": dag_id, "task_id": task_id, "namespace": result["namespace"]}
-    tags |= {"queue": summary.queue} if summary else {}
+    tags = {"dag_id": dag_id, "task_id": task_id}
+    tags |= {"namespace": summary.namespace, "queue": summary.queue}
     # In the name too, since plain StatsD has no tags.
     outcome = "cancelled" if verdict.cancelled else result["outcome"]
     Stats.incr(f"kueue.runs.{outcome}", tags=tags | {"reason": verdict.reason})
     if evictions := max(0, result["attempts"] - 1) + (verdict.reason == "Evicted"):
         Stats.incr("kueue.evictions", count=evictions, tags=tags)
-    for phase in phases_of(summary, verdict.at) if summary else ():
+    for phase in phases_of(summary, verdict.at):
         if phase.state == "queued":
             Stats.timing("kueue.time_queued", timedelta(seconds=phase.seconds), tags=tags)
         elif phase.ended_by == "ready":

@@ -46,10 +46,9 @@ class Description(Summary):
     @classmethod
     def read(cls, workload: RunWorkload, pods: Sequence[Pod], queue: Queue | None) -> Self:
         run = cls.of(workload, pods)
-        if queue is None:
-            return run
-        details: dict[str, object] = {"cluster_queue": queue.cluster_queue}
-        if run.state == "queued" and not workload.has_quota:
+        admitted_by = (workload.status.get("admission") or {}).get("clusterQueue")
+        details = {"cluster_queue": admitted_by or (queue and queue.cluster_queue)}
+        if queue and run.state == "queued" and not workload.has_quota:
             details["position"] = queue.positions.get(workload.name)
             details["queue_length"] = queue.length
             details["needs"] = () if queue.inactivity else _needs(workload, queue)
@@ -76,7 +75,8 @@ async def describe(cluster: Cluster, ref: RunRef) -> Description | None:
     workload = RunWorkload(found) if found else None
     if not workload or workload.run != ref.name or ref.uid not in (None, workload.uid):
         return None
-    queues = await read_queues(cluster, ref.namespace, workload.spec["queueName"])
+    name = workload.spec["queueName"]
+    queues = [] if workload.has_quota else await read_queues(cluster, ref.namespace, name)
     pods = await cluster.pods(ref.namespace, selector)
     return Description.read(workload, pods, queues[0] if queues else None)
 

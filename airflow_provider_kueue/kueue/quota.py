@@ -30,6 +30,7 @@ class Holder:
         self.groups: list[Json] = self.spec.get("resourceGroups") or []
         self.cohort: Holder | None = None
         self._members: list[Holder] = []
+        self._rooms: dict[tuple[Pool, bool], Decimal] = {}
         self._quotas = _by_pool(flavor for group in self.groups for flavor in group["flavors"])
         self._reservations = _by_pool(self.status.get("flavorsReservation") or ())
 
@@ -65,6 +66,12 @@ class Holder:
         return self._room(pool, idle=True)
 
     def _room(self, pool: Pool, *, idle: bool) -> Decimal:
+        """Remembered, since thousands of waiting runs ask the same of a large cohort."""
+        if (pool, idle) not in self._rooms:
+            self._rooms[pool, idle] = self._work_out_room(pool, idle=idle)
+        return self._rooms[pool, idle]
+
+    def _work_out_room(self, pool: Pool, *, idle: bool) -> Decimal:
         used = _NONE if idle else self.reserved(pool)
         unused = self._total(pool) - used
         if self.cohort is None:

@@ -12,6 +12,7 @@ from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.decide import due_verdict
 from airflow_provider_kueue.lifecycle.narrator import Log
 from airflow_provider_kueue.lifecycle.plan import Origin, Plan
+from airflow_provider_kueue.lifecycle.record import CANCELLED_BY_USER
 from airflow_provider_kueue.lifecycle.runs import RunRef, RunWorkload
 from airflow_provider_kueue.lifecycle.view import View
 
@@ -70,6 +71,8 @@ async def _workloads_of(cluster: Cluster, namespace: str, origin: Origin) -> lis
 async def _can_go_on(cluster: Cluster, workload: RunWorkload, origin: Origin, plan: Plan) -> bool:
     earlier = workload.plan
     retried = earlier.origin is not None and origin.is_retry_of(earlier.origin)
+    if retried and (verdict := workload.record.verdict) and verdict.reason == CANCELLED_BY_USER:
+        return True  # Only to collect that verdict: a retry must not undo a cancellation.
     if not retried or earlier.fingerprint != plan.fingerprint or workload.deleting:
         return False
     view = View(workload.ref)

@@ -90,6 +90,8 @@ class Tracker:
         if isinstance(error, ClusterError):
             self.give_up("Its task lost track of it")
             raise KueueInfrastructureError(str(error)) from None
+        if isinstance(error, AirflowTaskTimeout):
+            self.release("The task's execution_timeout has passed")
         if isinstance(error, asyncio.CancelledError):
             self.kill()  # The signal may have come before the task knew which run is its own.
             raise KueueInfrastructureError("The task was stopped, and its run released") from None

@@ -1,34 +1,16 @@
 """What the Kueue page shows: a section for each namespace, and a card for each of its queues."""
 
-import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from airflow_provider_kueue.errors import SpecError
 from airflow_provider_kueue.hooks.configuration import DEFAULT_CONN_ID, option
-from airflow_provider_kueue.hooks.connection import read_connection
-from airflow_provider_kueue.inspection.descriptions import Description, describe_all
-from airflow_provider_kueue.inspection.queues import Queue, read_queues
-from airflow_provider_kueue.kube.names import namespace_problem
-from airflow_provider_kueue.lifecycle.cluster import Cluster
+from airflow_provider_kueue.inspection.descriptions import Description
+from airflow_provider_kueue.inspection.queues import Queue
 from airflow_provider_kueue.plugin import xcom_rows
-from airflow_provider_kueue.plugin.asking import TROUBLES, ask, plainly
+from airflow_provider_kueue.plugin.snapshots import Source, recent_snapshot
 
-# However many people have the page open, a namespace is read once in this many seconds.
-_FRESH_FOR = 5
 _MOST_ROWS = 50
-
-
-class Source(NamedTuple):
-    conn_id: str | None
-    namespace: str | None
-    """None is the connection's default."""
-
-
-Snapshot = tuple[list[Queue], list[Description]]
-_snapshots: dict[Source, tuple[Snapshot, float]] = {}
 
 
 @dataclass(frozen=True)
@@ -66,8 +48,8 @@ class Card:
 @dataclass(frozen=True)
 class Section:
     source: Source
-    cards: list[Card] = field(default_factory=list)
-    trouble: str = ""
+    cards: list[Card]
+    trouble: str
 
 
 def sections(readable_dags: Collection[str]) -> list[Section]:
@@ -87,30 +69,12 @@ def _configured() -> list[Source]:
 
 
 def _section(source: Source, readable_dags: Collection[str]) -> Section:
-    try:
-        namespace = source.namespace or read_connection(source.conn_id).default_namespace()
-        source = Source(source.conn_id, namespace)
-        if problem := namespace_problem(namespace):
-            raise SpecError(f"[kueue] page_namespaces: {problem}")
-        queues, runs = _recent(source.conn_id, namespace)
-    except TROUBLES as trouble:
-        return Section(source, trouble=plainly(trouble))
-    cards = (_card(queue, runs, readable_dags) for queue in queues)
-    return Section(source, sorted(cards, key=lambda card: card.is_idle))
+    snapshot = recent_snapshot(source)
+    cards = (_card(queue, snapshot.runs, readable_dags) for queue in snapshot.queues)
+    return Section(snapshot.source, sorted(cards, key=lambda it: it.is_idle), snapshot.trouble)
 
 
-def _recent(conn_id: str | None, namespace: str) -> Snapshot:
-    async def read(cluster: Cluster) -> Snapshot:
-        queues = await read_queues(cluster, namespace)
-        return queues, (await describe_all(cluster, namespace, queues))[0]
-
-    source = Source(conn_id, namespace)
-    if source not in _snapshots or time.monotonic() > _snapshots[source][1] + _FRESH_FOR:
-        _snapshots[source] = ask(conn_id, read), time.monotonic()
-    return _snapshots[source][0]
-
-
-def _card(queue: Queue, runs: list[Description], readable_dags: Collection[str]) -> Card:
+def _card(queue: Queue, runs: Sequence[Description], readable_dags: Collection[str]) -> Card:
     live = (run for run in runs if run.queue == queue.name and not run.is_over)
     shown = [run for run in live if run.origin and run.origin.dag_id in readable_dags]
     waiting = [run for run in shown if run.is_waiting]

@@ -1,5 +1,6 @@
 """From a template to a page that loads nothing from elsewhere, and shows all text as text."""
 
+import re
 import time
 from datetime import UTC, datetime
 from urllib.parse import quote
@@ -38,6 +39,11 @@ def _tab_url(task: Origin) -> str:
     return f"{ROOT}/dags/{dag}/runs/{run}/tasks/{name}{mapped}/plugin/{TAB_ROUTE}"
 
 
+def _discreet(text: str) -> str:
+    """An eviction names its preemptor, whose name has that of a DAG that the user may not read."""
+    return re.sub(r"Workload \S+ \(UID:", "a workload (UID:", text)
+
+
 def _links(run: Summary) -> dict[str, str]:
     """Unlike the task's own links, these follow the run from one attempt to the next."""
     if run.is_waiting:
@@ -64,6 +70,7 @@ _templates.globals.update(
 _templates.filters.update(
     amounts=amounts,
     clock=lambda at: datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M:%S UTC"),
+    discreet=_discreet,
     duration=duration,
     links=_links,
     quota_bars=pictures.quota_bars,

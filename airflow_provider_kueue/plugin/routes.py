@@ -16,23 +16,23 @@ from airflow_provider_kueue.plugin.xcom_rows import TaskKey
 _STATIC = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
 _REFUSALS = {
     401: "Log in to Airflow to see this page.",
-    403: "You may not read this DAG, or your login has expired.",
+    403: "You may not read these tasks, or your login has expired.",
 }
+
+# For the DAG in the path. With none, for any at all, as on Airflow's own list of task instances.
+_MAY_READ_TASKS = [Depends(requires_access_dag("GET", DagAccessEntity.TASK_INSTANCE))]
 
 app = FastAPI(dependencies=[Depends(get_user)], openapi_url=None)
 
 
 # These routes block, so FastAPI gives each a thread and the API server's loop stays free.
-@app.get("/")
+@app.get("/", dependencies=_MAY_READ_TASKS)
 def queues(user: GetUserDep) -> Response:
     readable = get_auth_manager().get_authorized_dag_ids(user=user)
     return render("queues.html", sections=queues_page.sections(readable))
 
 
-@app.get(
-    "/task/{dag_id}/{task_id}/{map_index}/{run_id:path}",
-    dependencies=[Depends(requires_access_dag("GET", DagAccessEntity.TASK_INSTANCE))],
-)
+@app.get("/task/{dag_id}/{task_id}/{map_index}/{run_id:path}", dependencies=_MAY_READ_TASKS)
 def task(dag_id: str, task_id: str, map_index: str, run_id: str, user: GetUserDep) -> Response:
     # For a task that isn't mapped, Airflow's UI leaves the placeholder as it is.
     index = int(map_index) if re.fullmatch("[0-9]{1,9}", map_index) else -1

@@ -13,6 +13,7 @@ from sqlalchemy import Text, and_, cast, select
 
 from airflow_provider_kueue.hooks import xcoms
 from airflow_provider_kueue.kube.objects import Json
+from airflow_provider_kueue.lifecycle.stored import UnreadableError
 
 _IN_FLIGHT = ("deferred", "running", "up_for_reschedule", "scheduled", "queued")
 
@@ -33,16 +34,17 @@ def own(task: TaskKey, key: str) -> Json | None:
 
 def history_of(task: TaskKey, workload_uid: str) -> Json | None:
     """A task that handed its run over has none of its own; the sensor that took it has."""
+    if (found := own(task, xcoms.HISTORY)) and found.get("workload_uid") == workload_uid:
+        return found
     query = select(XComModel).filter_by(key=xcoms.HISTORY, dag_id=task.dag_id, run_id=task.run_id)
     named = cast(XComModel.value, Text).contains(workload_uid, autoescape=True)
     with create_session() as session:
-        row = session.scalar(query.where(named).limit(1))
-        found = _value(row) if row else own(task, xcoms.HISTORY)
-    return found if found and found.get("workload_uid") == workload_uid else None
+        # The histories of the runs that it preempted name it too.
+        histories = map(_inline, session.scalars(query.where(named)))
+        return next((it for it in histories if it and it.get("workload_uid") == workload_uid), None)
 
 
 def orders_in_flight(dag_ids: Collection[str]) -> list[Json]:
-    """One for each task: a custom XCom backend may need a request to give each."""
     same_task = and_(
         *(getattr(XComModel, column) == getattr(TaskInstance, column) for column in TaskKey._fields)
     )
@@ -52,15 +54,27 @@ def orders_in_flight(dag_ids: Collection[str]) -> list[Json]:
         .where(XComModel.key == xcoms.ORDER, TaskInstance.state.in_(_IN_FLIGHT))
     )
     with create_session() as session:
-        rows = {(row.dag_id, row.task_id): row for row in session.execute(query)}
-    return list(filter(None, (_value(row) for row in rows.values() if row.dag_id in dag_ids)))
+        rows = [row for row in session.execute(query) if row.dag_id in dag_ids]
+    orders = list(map(_inline, rows))
+    # A custom backend may need a request for each, so there one stands for all of a task's.
+    for row in {(row.dag_id, row.task_id): row for row in rows if not _inline(row)}.values():
+        with suppress(UnreadableError):
+            orders.append(_value(row))
+    return list(filter(None, orders))
 
 
 def _value(row: Any) -> Json | None:
+    try:
+        value = _inline(row) or XCom.deserialize_value(row)
+    except Exception as error:  # whatever a custom backend raises
+        raise UnreadableError(f"the XCom backend gave {type(error).__name__}") from error
+    return value if isinstance(value, dict) else None
+
+
+def _inline(row: Any) -> Json | None:
+    """None where a custom backend has left only a reference."""
     value = row.value
     if isinstance(value, str):
         with suppress(ValueError):
             value = json.loads(value)
-    if not isinstance(value, dict):  # A custom backend keeps only a reference here.
-        value = XCom.deserialize_value(row)
     return value if isinstance(value, dict) else None

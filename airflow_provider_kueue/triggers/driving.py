@@ -75,10 +75,8 @@ async def release_if_killed(arguments: dict[str, Any], task: Task, log: Log) -> 
 
 async def _account_for(report: Report, task: Task, *, keep_history: bool) -> None:
     """No worker resumes a task that was marked or cleared, so this falls to its trigger."""
-    if report.summary is None:  # A copy of this trigger was quicker.
-        return
     count_ending(report, task.dag_id, task.task_id)
-    if keep_history:
+    if keep_history and report.summary:
         with suppress(Exception):
             await sync_to_async(XCom.set)(
                 xcoms.HISTORY,

@@ -127,6 +127,22 @@ def test_cancel_frees_the_quota_and_fails_the_task_for_good(tenant, shape, cli, 
     tenant.wait_until_clean()
 
 
+def test_a_retry_does_not_undo_a_cancellation(tenant, shape, cli):
+    def try_number(number, **arguments):
+        roles = [driver(shape())]
+        task = PuppetOperator(task_id="job", queue_name="main", roles=roles, **arguments)
+        return TaskRun(task, try_number=number, max_tries=3)
+
+    left = try_number(1, wait_until="submitted").run()
+    cli("cancel", left["workload"])
+
+    with pytest.raises(AirflowFailException, match="Cancelled with"):
+        try_number(2).run()
+    assert {it["metadata"]["name"] for it in tenant.auditor.states("Workload")} == {
+        left["workload"]
+    }
+
+
 def test_cancel_leaves_a_verdict_alone(tenant, submit, shape, cli):
     run = submit(driver(shape("true")))
     run.reports()

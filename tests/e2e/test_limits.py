@@ -69,3 +69,4 @@ def test_execution_timeout_fails_the_task_and_releases_the_run(operators, task):
     assert operators.ending(task) == ("failed", 1)
     assert "AirflowTaskTimeout" in operators.story(task)
     operators.wait_until_released(*operators.runs(task))
+    assert "execution_timeout has passed" in operators.xcom(task, "kueue_history")["message"]

@@ -182,9 +182,10 @@ def test_the_tab_follows_an_eviction_and_outlasts_the_pods(jobs, stage, statsd, 
     expect(frame.locator("#roles tr", has_text="worker")).to_contain_text("2 of 2")
     expect(frame.locator("body")).to_have_css("background-color", NAVY)
 
-    tenant.patch("Workload", name, spec={"active": False})
-    expect(frame.locator(".state")).to_have_text("Suspended")
-    tenant.patch("Workload", name, spec={"active": True})
+    merger = stage.trigger("merger", priority=tenant.create_priority("urgent", 9))
+    expect(frame.locator(".state")).to_have_text("Queued")
+    puppets.make_exit(tenant, merger.running_driver("secret_deal"), 0)
+    assert merger.ending("secret_deal") == ("success", 1)
     for worker in ("worker-3", "worker-4"):
         puppets.spawn(tenant, name, worker)
     expect(frame.locator("h1")).to_contain_text(re.compile(r"Running\s+Attempt 2"))
@@ -198,7 +199,9 @@ def test_the_tab_follows_an_eviction_and_outlasts_the_pods(jobs, stage, statsd, 
     expect(frame.locator(".state")).to_have_text("Succeeded")
     stretches = {"queued": 2, "starting": 2, "running": 2, "evicting": 1, "succeeded": 1}
     assert {it: frame.locator(f"#timeline rect.{it}").count() for it in stretches} == stretches
-    expect(frame.locator("#history")).to_contain_text("Evicted (Deactivated)")
+    expect(frame.locator("#history")).to_contain_text("Evicted (Preempted)")
+    assert "secret-deal-merger" in run.story("ledger")
+    expect(frame.locator("main")).not_to_contain_text("merger")
     admin_user.screenshot("finished")
     wait_for(lambda: len(statsd.values("kueue.time_to_start")) == 2)
     assert statsd.values("kueue.runs.succeeded") == statsd.values("kueue.evictions") == [1]

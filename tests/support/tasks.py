@@ -30,7 +30,11 @@ class PuppetOperator(RunOperator):
 
     def _build_spec(self, context, *, name, defaults):
         return puppets.run_spec(
-            defaults.namespace, *self.roles, name=name, queue_name=self.queue_name
+            defaults.namespace,
+            *self.roles,
+            name=name,
+            queue_name=self.queue_name,
+            priority_class=self.priority_class,
         )
 
 

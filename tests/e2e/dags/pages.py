@@ -30,6 +30,9 @@ with DAG("payroll"):
     handed = pods("salaries", "1", wait_until="submitted")
     KueueSparkDriverSensor(task_id="wait", run=handed.output)
 
+with DAG("merger"):
+    pods("secret_deal", "6", priority_class="{{ dag_run.conf['priority'] }}")
+
 with DAG("finance_snooping", render_template_as_native_obj=True):
     KueueSparkDriverSensor(task_id="wait", run="{{ dag_run.conf['run'] }}")
 
