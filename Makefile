@@ -9,7 +9,7 @@ OLDEST := $(VENV)-oldest
 # The week of Airflow 3.1.6. What it leaves unpinned has since moved on without it.
 OLDEST_ERA := --exclude-newer 2026-01-20T00:00:00Z
 OLDEST_IN_PROCESS := tests/operators tests/formats tests/cluster/test_tasks.py
-OLDEST_UNDER_AIRFLOW := tests/e2e/test_cancelling.py tests/e2e/test_triggerers.py
+OLDEST_UNDER_AIRFLOW := $(patsubst %,tests/e2e/test_%.py,cancelling examples limits pages retries triggerers)
 
 TRIAL := $(VENV)/trial
 TRIAL_INSTALL := rm -rf $(TRIAL) && $(UV) build -q --python $(BIN)/python --wheel -o $(TRIAL) && \
