@@ -23,32 +23,36 @@ class Follower:
         self._pod_uid: str | None = None
         self._reader: LogReader | None = None
         self._task: asyncio.Task[None] | None = None
+        self._container = ""
+        self._is_finishing = False
 
     def follow(self, view: View) -> None:
         """Keep up with whichever pod speaks for the run, from the moment that it runs."""
         if self._aim(view) and self._reader:
             self.stop()
             self._task = asyncio.create_task(self._keep_reading(self._reader))
+        pod = view.pods.get(self._pod_uid or "")
+        if pod and self._container in pod.exits:
+            self._finish()  # Beside the run's last writes, rather than after them.
 
     async def drain(self, view: View) -> None:
-        """Read what is left. Quicker than waiting for the kubelet to close a followed log."""
-        self.stop()
+        """Wait for what is left of the log."""
         self._aim(view)
-        if self._reader is None:
-            return
-        try:
-            async with asyncio.timeout(_DRAIN_PATIENCE):
-                with suppress(NotFoundError):
-                    await self._reader.read(follow=False)
-        except (ClusterError, TimeoutError) as error:
-            self._log.warning(
-                "The end of the pod's log is missing: %s", str(error) or "it is too long"
-            )
+        self._finish()
+        if self._task:
+            await self._task
 
     def stop(self) -> None:
         if self._task:
             self._task.cancel()
             self._task = None
+
+    def _finish(self) -> None:
+        """One more request is quicker than waiting for the kubelet to close a followed log."""
+        if self._reader and not self._is_finishing:
+            self.stop()
+            self._is_finishing = True
+            self._task = asyncio.create_task(self._read_the_rest(self._reader))
 
     def _aim(self, view: View) -> bool:
         """Make a reader for the pod that now speaks for the run, if that is a new one."""
@@ -63,10 +67,20 @@ class Follower:
         def emit(line: str) -> None:
             self._log.info("[%s] %s", member.hostname, line)
 
-        self._pod_uid = pod.uid
+        self._pod_uid, self._container, self._is_finishing = pod.uid, container, False
         api, turnstile = self._cluster.api, self._cluster.log_turnstile
         self._reader = LogReader(api, view.ref.namespace, pod.name, container, emit, turnstile)
         return True
+
+    async def _read_the_rest(self, reader: LogReader) -> None:
+        try:
+            async with asyncio.timeout(_DRAIN_PATIENCE):
+                with suppress(NotFoundError):
+                    await reader.read(follow=False)
+        except (ClusterError, TimeoutError) as error:
+            self._log.warning(
+                "The end of the pod's log is missing: %s", str(error) or "it is too long"
+            )
 
     async def _keep_reading(self, reader: LogReader) -> None:
         delay = _RECONNECT_DELAY
