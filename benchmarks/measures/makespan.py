@@ -2,6 +2,7 @@
 
 import json
 import time
+from itertools import pairwise
 
 from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.kueue import marks
@@ -21,18 +22,25 @@ _JOBS = 6
 def measure(site: Site) -> Figures:
     count = site.scaled(_JOBS)
     _back_to_back(site.tenant(), 1)  # Or whichever side went first would warm the page cache.
-    return {"makespan": {"ours": _queued(site, count), "peer": _back_to_back(site.tenant(), count)}}
+    ours, handovers = _queued(site, count)
+    peer = _back_to_back(site.tenant(), count)
+    return {"makespan": {"ours": ours, "peer": peer}, "makespan_handovers": handovers}
 
 
-def _queued(site: Site, count: int) -> float:
-    """From the first submission until the last trigger has fired."""
+def _queued(site: Site, count: int) -> tuple[float, list[float]]:
+    """From the first submission until the last trigger has fired.
+
+    Also Kueue's share of that: from each Workload's finish until it admits the next.
+    """
     tenant = site.tenant()
     tenant.set_quota(cpu=2)
-    with Triggerer(tenant.kubeconfig, site.folder()) as triggerer:
+    with Triggerer(tenant.kubeconfig, site.folder()) as triggerer, Observer(tenant) as observer:
         started = time.monotonic()
         specs = [jobs.spark_job(tenant.namespace, number) for number in range(count)]
         triggerer.start(jobs.ours(tenant, specs))
-        return max(triggerer.successes().values()) - started
+        took = max(triggerer.successes().values()) - started
+        turns = pairwise(observer.nth("admitted", turn) for turn in range(count))
+        return took, [observer.when("admitted", b) - observer.when("finished", a) for a, b in turns]
 
 
 def _back_to_back(tenant: Tenant, count: int) -> float:

@@ -84,14 +84,18 @@ class Observer:
                 raise TimeoutError(f"waited {PATIENCE} s for {what}")
 
     def _watch(self, kind: str, path: str, version: str) -> None:
-        query = {"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true"}
-        with self._tenant.admin.http.stream("GET", path, params=query, timeout=None) as response:
-            for line in response.iter_lines():
-                if self._closed:
-                    return
-                now, event = time.monotonic(), json.loads(line)
-                if event["type"] in ("ADDED", "MODIFIED"):
-                    self._note(kind, event["object"], now)
+        """The API server hangs up on a watch that falls behind a burst, so it is resumed."""
+        http = self._tenant.admin.http
+        while not self._closed:
+            query = {"watch": "true", "resourceVersion": version, "allowWatchBookmarks": "true"}
+            with http.stream("GET", path, params=query, timeout=None) as response:
+                for line in response.iter_lines():
+                    if self._closed:
+                        return
+                    now, event = time.monotonic(), json.loads(line)
+                    version = event["object"]["metadata"]["resourceVersion"]
+                    if event["type"] in ("ADDED", "MODIFIED"):
+                        self._note(kind, event["object"], now)
 
     def _note(self, kind: str, item: Json, now: float) -> None:
         name = item["metadata"]["name"]
