@@ -62,11 +62,18 @@ async def _examine(cluster: Cluster, patient: Patient) -> list[Check]:
 
 def _patient(args: argparse.Namespace) -> Patient:
     config, spec = terminal.cluster_config(args), None
+    if (args.file or "").endswith(".py"):
+        raise SpecError(
+            f"{args.file}: a job is a manifest or spark-submit's arguments, not a DAG. Try: "
+            "doctor --queue Q -- --conf spark.kubernetes.container.image=I --num-executors 9 job.py"
+        )
     if args.file or args.submit_args:
         spec = jobs.build_spec(
             args, name_run=unique_name, default_namespace=lambda: default_namespace(config)
         )
         pod_sets.check(spec)
+    elif args.priority_class or args.lead:
+        raise SpecError("--priority-class and --lead describe a job; give one, or leave them out")
     namespace = spec.namespace if spec else args.namespace or default_namespace(config)
     if problem := namespace_problem(namespace):
         raise SpecError(f"--namespace: {problem}")

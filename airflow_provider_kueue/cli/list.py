@@ -25,9 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     namespaces = terminal.namespaces(args)
+    found = terminal.with_cluster(args, lambda cluster: _read(cluster, namespaces, args.queue))
     runs = [
         run
-        for run in terminal.with_cluster(args, lambda cluster: _read(cluster, namespaces))
+        for run in found
         if args.queue in (None, run.queue) and args.dag in (None, run.origin and run.origin.dag_id)
     ]
     if args.output == "json":
@@ -35,17 +36,20 @@ def main(args: argparse.Namespace) -> int:
     elif runs:
         printing.print_table(map(_row, runs), _HEADERS)
     else:
-        print(f"No runs found in namespace {', '.join(namespaces)}", file=sys.stderr)
+        none = f"None of the {len(found)} runs match --queue and --dag" if found else "No runs"
+        print(f"{none} in namespace {', '.join(namespaces)}", file=sys.stderr)
     return 0
 
 
-async def _read(cluster: Cluster, namespaces: list[str]) -> list[Description]:
+async def _read(cluster: Cluster, namespaces: list[str], queue: str | None) -> list[Description]:
     everything = []
     for namespace in namespaces:
         queues = await promptly(read_queues(cluster, namespace))
-        runs, unreadable = await promptly(describe_all(cluster, namespace, queues))
+        runs, problems = await promptly(describe_all(cluster, namespace, queues))
         everything += runs
-        for problem in unreadable:
+        if not any(queue in (None, each.name) for each in queues):
+            problems.append(f"namespace {namespace} has no LocalQueue {queue or 'at all'}")
+        for problem in problems:
             print(f"warning: {problem}", file=sys.stderr)
     return everything
 

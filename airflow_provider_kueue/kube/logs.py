@@ -12,7 +12,7 @@ _LONGEST_LINE = 16 * 1024
 _SILENCE = 300.0
 # An ungating takes dozens of turns of the event loop, and waits for this many lines in each.
 _LINES_PER_TURN = 5
-_TAIL_BYTES = 64 * 1024
+_TAIL_BYTES = 1024 * 1024
 
 
 class LogReader:

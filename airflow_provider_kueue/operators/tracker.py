@@ -32,6 +32,7 @@ from airflow_provider_kueue.kube.failures import ClusterError
 from airflow_provider_kueue.lifecycle import retiring
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.earlier_tries import retire_all
+from airflow_provider_kueue.lifecycle.last_words import LINES_TO_READ, last_words
 from airflow_provider_kueue.lifecycle.plan import Origin
 from airflow_provider_kueue.lifecycle.record import CANCELLED_BY_USER, Verdict
 from airflow_provider_kueue.lifecycle.report import Report
@@ -45,7 +46,6 @@ T = TypeVar("T")
 # Airflow sends SIGKILL five seconds after SIGTERM.
 _KILL_PATIENCE = 2
 _RELEASE_PATIENCE = 60
-_TAIL_LINES = 40
 
 
 class Tracker:
@@ -207,13 +207,13 @@ class Tracker:
 
     def _tail(self, namespace: str, verdict: Verdict) -> str:
         pod, container = verdict.pod, verdict.container
-        lines: list[str] = []
         if pod and container:
             with suppress(ClusterError):
-                lines = self.call(
-                    lambda cluster: logs.tail(cluster.api, namespace, pod, container, _TAIL_LINES)
+                log = self.call(
+                    lambda cluster: logs.tail(cluster.api, namespace, pod, container, LINES_TO_READ)
                 )
-        return "\n".join(["", f"The last lines of {pod}:", *lines]) if lines else ""
+                return last_words(pod, log)
+        return ""
 
     def _failure(self, verdict: Verdict, tail: str) -> BaseException:
         if verdict.reason == TIMED_OUT["execution_timeout"]:

@@ -22,6 +22,8 @@ class QuotaBar:
     pool: Pool
     nominal: float
     reserved: float
+    free: float | None
+    """What could be had now, where a cohort makes that more or less than the quota left."""
 
     @property
     def borrowed(self) -> float:
@@ -61,10 +63,11 @@ class Timeline:
 
 
 def quota_bars(queue: Holder) -> list[QuotaBar]:
-    return [
-        QuotaBar(pool, float(queue.nominal(pool)), float(queue.reserved(pool)))
-        for pool in queue.pools
-    ]
+    def bar(pool: Pool) -> QuotaBar:
+        free = float(queue.free(pool)) if queue.cohort else None
+        return QuotaBar(pool, float(queue.nominal(pool)), float(queue.reserved(pool)), free)
+
+    return list(map(bar, queue.pools))
 
 
 def timeline(run: Summary) -> Timeline:

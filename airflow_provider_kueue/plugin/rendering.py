@@ -41,12 +41,13 @@ def _tab_url(task: Origin) -> str:
 
 def _discreet(text: str) -> str:
     """An eviction names its preemptor, whose name has that of a DAG that the user may not read."""
-    return re.sub(r"Workload \S+ \(UID:", "a workload (UID:", text)
+    text = re.sub(r"(Workload \S+|a workload) \(UID: [^)]*\)", "another Workload", text)
+    return re.sub(r"; preempt(or|ee) path: [^\s;]*[^\s;.]", "", text)
 
 
 def _links(run: Summary) -> dict[str, str]:
     """Unlike the task's own links, these follow the run from one attempt to the next."""
-    if run.is_waiting:
+    if not run.pods_reserved:
         return {}
     try:
         urls = spark_links(dict(run), has_driver=run.holds_quota)

@@ -25,7 +25,9 @@ def read(task: TaskKey) -> Tab:
     try:
         order = _order(task)
         if order is None:
-            return Tab(notice="This task has no Kueue run, or has not submitted it yet.")
+            return Tab(
+                notice="This task has no Kueue run. If it failed to submit one, its log says why."
+            )
         if history := xcom_rows.history_of(task, order.workload_uid or ""):
             check_format(history, f"the XCom {xcoms.HISTORY}")
             return Tab(Description(**history))

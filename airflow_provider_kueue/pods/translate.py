@@ -34,7 +34,8 @@ def translate(
     if not (queue := queue_name or group.queueing.queue_name or ""):
         findings.refuse(
             "queue_name",
-            f"is missing; name a LocalQueue with it, --queue or the label {marks.QUEUE_NAME}",
+            "is missing; name a LocalQueue with queue_name, --queue or the label "
+            + marks.QUEUE_NAME,
         )
     roles = () if findings.problems else _roles(group, name, namespace, secret)
     if findings.problems:

@@ -154,7 +154,8 @@ class _Translation:
             if name := self.job.queue_name or self.queueing.queue_name or self.defaults.queue_name:
                 return object_name(name)
             raise ValueError(
-                "is missing; name a LocalQueue with it, --queue or the label " + marks.QUEUE_NAME
+                "is missing; name a LocalQueue with queue_name, --queue or the label "
+                + marks.QUEUE_NAME
             )
         return ""
 

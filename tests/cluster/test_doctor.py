@@ -44,6 +44,15 @@ def test_a_sound_set_up_passes_and_nothing_is_created(tenant, sandbox):
     assert tenant.auditor.states("Pod") == tenant.auditor.states("Workload") == []
 
 
+def test_slips_of_the_command_line_are_named(tenant, sandbox):
+    _, problems = doctor(sandbox.kubeconfig, "-n", tenant.namespace, "--airflow-account", "airflwo")
+    assert "airflwo may do nothing in namespace" in problems["Airflow's permissions"]
+
+    for arguments, advice in [(["dag.py"], "not a DAG"), (["--priority-class", "p"], "give one")]:
+        code, _, errors = invoke("doctor", tenant.kubeconfig, *arguments)
+        assert (code, advice in errors) == (2, True)
+
+
 def without(tenant, role, resource):
     rules = [it for it in tenant.get("Role", role)["rules"] if resource not in it["resources"]]
     tenant.patch("Role", role, rules=rules)
@@ -58,7 +67,7 @@ BREAKAGES = {
     "the driver's role": (
         lambda tenant: without(tenant, "spark-driver", "configmaps"),
         "The driver's permissions",
-        "spark-driver may not create configmaps, deletecollection configmaps",
+        "spark-driver may not create/deletecollection configmaps",
     ),
     "no queue": (
         lambda tenant: tenant.delete("LocalQueue", "main"),
@@ -144,7 +153,7 @@ def test_a_job_is_checked_against_its_account_and_its_queue(tenant):
 
     assert code == 1
     assert 'serviceaccount "nobody" not found' in problems["The job's pods"]
-    assert "nobody may not create pods" in problems["The driver's permissions"]
+    assert "nobody may not create/get/list" in problems["The driver's permissions"]
     assert "It can never fit: it needs 42 CPU, 16 at most in flavor" in problems["The job's size"]
 
 

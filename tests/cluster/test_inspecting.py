@@ -51,7 +51,11 @@ def test_waiting_runs_have_their_place_and_their_reason_in_numbers(tenant, submi
         ["first", "main", "queued", "2 of 2", "-", "42 CPU, 336Mi memory"],
     ]
     assert [each["workload"] for each in cli("list", "--dag", "etl", "-o", "json")] == ["first"]
-    assert cli("list", "--queue", "other", "-o", "json") == []
+    code, output, errors = invoke("list", tenant.kubeconfig, "--queue", "other")
+    assert (code, output) == (0, "")
+    assert re.search("has no LocalQueue other\nNone of the 3 runs match", errors)
+    assert cli("describe", f"{tenant.namespace}/first").startswith("Run: ")
+    assert "Did you mean first?" in invoke("describe", tenant.kubeconfig, "first-driver")[2]
 
 
 def test_the_viewer_sees_all_and_changes_nothing(tenant, submit, shape, cli, tmp_path):
@@ -91,7 +95,7 @@ def test_a_run_that_nobody_drives_says_so(tenant, submit, shape, cli):
     assert "still gated. If this lasts, check that a triggerer" in cli("describe", run.name)
 
 
-def test_logs_waits_for_the_driver_and_follows_it_to_its_end(tenant, submit, shape, cli):
+def test_logs_waits_for_the_driver_and_follows_it_through_a_rerun(tenant, submit, shape, cli):
     tenant.set_quota(cpu=0)
     run = submit(driver(shape()), workers(shape("echo working; sleep 600 & wait"), 1))
     code, _, errors = invoke("logs", tenant.kubeconfig, run.name)
@@ -99,15 +103,20 @@ def test_logs_waits_for_the_driver_and_follows_it_to_its_end(tenant, submit, sha
     assert "has no log. The run is queued" in errors
 
     with Command("logs", tenant.kubeconfig, run.name, "--follow") as following:
-        following.story.wait_for("Waiting: ")
+        following.story.wait_for("Waiting. The run is queued")
         tenant.set_quota(cpu=2)
         spawn(tenant, run.name, "helper", shape("echo working; sleep 600 & wait"))
         wait_until_running(tenant, "helper")
         wait_for(lambda: cli("logs", run.name, "--pod", "helper"))
         line = cli("logs", run.name, "--pod", "helper", "-o", "json")
-        make_exit(tenant, run.driver, 0)
+        wait_for(lambda: following.process.stdout.readline() == "started\n")
+        tenant.patch("Workload", run.name, spec={"active": False})
+        following.story.wait_for("Waiting. The run is suspended")
+        tenant.patch("Workload", run.name, spec={"active": True})
+        make_exit(tenant, f"{run.driver}-2", 0)
 
         assert following.finish() == (0, "started\n")
+        assert following.story.matching("The run has ended (Succeeded)")
     assert line == {"pod": "helper", "line": "working"}
 
 
@@ -155,7 +164,7 @@ def test_a_name_that_is_not_one_of_our_runs_is_refused(tenant, shape, verb):
     pod_sets = [{"name": "main", "count": 1, "template": shape()}]
     tenant.create("Workload", "theirs", spec={"queueName": "none", "podSets": pod_sets})
 
-    for name in ("theirs", "missing", "../pods"):
+    for name in ("theirs", "missing", "Pods?x"):
         code, _, errors = invoke(verb, tenant.kubeconfig, name)
 
         assert code == 2

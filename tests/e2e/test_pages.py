@@ -68,7 +68,7 @@ def test_the_page_shows_quota_borrowing_and_who_runs_and_waits(jobs, admin_user)
 
     card = admin_user.frame.locator("[data-queue=main]")
     cpu = card.locator(".quota tr", has_text="CPU")
-    expect(cpu).to_contain_text("7 of 6, 1 borrowed")
+    expect(cpu).to_contain_text("7 of 6, 1 borrowed, 1 free with the cohort")
     expect(cpu.locator("rect.borrowed")).to_have_attribute("width", "14.29%")
     running, waiting = card.locator(".running-runs tr"), card.locator(".waiting-runs tr")
     expect(running.filter(has_text="finance_close.ledger")).to_contain_text("3 of 3 pods up")
@@ -87,7 +87,7 @@ def test_a_waiting_task_is_a_click_away_and_says_why_it_waits(jobs, admin_user):
     frame = admin_user.frame
     expect(frame.locator("h1")).to_contain_text(re.compile(r"Queued\s+Place [12] of 2"))
     expect(frame.locator("#why")).to_contain_text("Needs 6 CPU, 1 free")
-    expect(frame.locator("#roles tr", has_text="executor")).to_contain_text("0 of 0, asks for 2")
+    expect(frame.locator("#roles tr", has_text="executor")).to_contain_text("Waiting for 2")
     admin_user.screenshot("waiting")
 
 
@@ -199,7 +199,7 @@ def test_the_tab_follows_an_eviction_and_outlasts_the_pods(jobs, stage, statsd, 
     expect(frame.locator(".state")).to_have_text("Succeeded")
     stretches = {"queued": 2, "starting": 2, "running": 2, "evicting": 1, "succeeded": 1}
     assert {it: frame.locator(f"#timeline rect.{it}").count() for it in stretches} == stretches
-    expect(frame.locator("#history")).to_contain_text("Evicted (Preempted)")
+    expect(frame.locator("#history")).to_contain_text("to accommodate another Workload due")
     assert "secret-deal-merger" in run.story("ledger")
     expect(frame.locator("main")).not_to_contain_text("merger")
     admin_user.screenshot("finished")

@@ -1,6 +1,7 @@
 """Whether Airflow and the driver may do what deploy/rbac.yaml grants them."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ Grants = Mapping[str, str]
 """Verbs, by `resource.group/subresource` as kubectl writes it."""
 
 FIX = "Apply deploy/rbac.yaml, with its namespace and subjects changed to yours"
+_FIX_THE_NAME = f"Check the account's name and namespace. If they are right: {FIX}"
 
 TO_RUN: Grants = {
     "pods": "create get list watch patch delete",
@@ -72,6 +74,8 @@ async def of_airflow(cluster: Cluster, namespace: str, account: Account | None) 
     except ForbiddenError:
         fix = "Use an admin's kubeconfig; or Airflow's own, without --airflow-account"
         return warning(subject, f"These credentials may not ask what {who} may do", fix)
+    if len(needed) == len(TO_RUN):
+        return failed(subject, f"{who} may do nothing in namespace {namespace}", _FIX_THE_NAME)
     if needed:
         return failed(subject, f"{who} may not {', '.join(needed + wanted)}", FIX)
     if wanted:
@@ -99,8 +103,11 @@ async def _denied(
     wishes = [(verb, name) for name, verbs in grants.items() for verb in verbs.split()]
     reviews = (_review(namespace, account, verb, name) for verb, name in wishes)
     answers = await asyncio.gather(*map(cluster.api.send, reviews))
-    outcomes = zip(wishes, answers, strict=True)
-    return [" ".join(wish) for wish, answer in outcomes if not answer["status"]["allowed"]]
+    verbs = defaultdict(list)
+    for (verb, name), answer in zip(wishes, answers, strict=True):
+        if not answer["status"]["allowed"]:
+            verbs[name].append(verb)
+    return [f"{'/'.join(each)} {name}" for name, each in verbs.items()]
 
 
 def _review(namespace: str, account: Account | None, verb: str, name: str) -> Request:

@@ -8,7 +8,7 @@ import pytest
 from airflow.sdk import DAG
 from kubernetes.utils import parse_quantity
 
-from airflow_provider_kueue import KueueSparkDriverOperator, KueueSpecError
+from airflow_provider_kueue import KueueApplicationError, KueueSparkDriverOperator, KueueSpecError
 from tests.support.admin import holds
 from tests.support.auditor import requests_of
 from tests.support.tasks import TaskRun
@@ -179,6 +179,22 @@ def test_executors_that_the_application_enlarges_never_start(tenant):
 
     assert {is_gated(pod) for pod in executors_seen(tenant)} == {True}
     tenant.wait_until_clean()
+
+
+def test_a_driver_without_a_service_account_is_told_to_get_one(tenant):
+    run = task_run(
+        tenant,
+        image=tenant.images.spark,
+        application=EXAMPLES_JAR,
+        java_class="sandbox.SumOfSquares",
+        application_args=[3],
+    )
+
+    with pytest.raises(KueueApplicationError, match=":default may not manage pods") as raised:
+        run.run()
+
+    assert "Caused by: " in str(raised.value)
+    assert "\tat " not in str(raised.value)
 
 
 def test_a_local_job_needs_no_executors_and_no_service_account(tenant):
