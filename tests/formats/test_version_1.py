@@ -76,7 +76,7 @@ def test_a_sensor_takes_over_from_a_stored_result():
 @pytest.fixture
 def resumed(monkeypatch):
     """Resumes a task that an earlier release deferred. No cluster is involved."""
-    monkeypatch.setattr(Tracker, "_start", lambda self, work: SimpleNamespace(result=lambda: None))
+    monkeypatch.setattr(Tracker, "_start", lambda self, work: SimpleNamespace(result=list))
     task = TaskRun(KueueSparkDriverSensor(task_id="wait", run=stored("result")))
     task.xcoms["kueue_run"] = stored("trigger")["kwargs"]
     return lambda event: task.task.resume_execution(
