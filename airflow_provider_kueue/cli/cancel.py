@@ -7,7 +7,6 @@ from airflow_provider_kueue.lifecycle import retiring
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.record import CANCELLED_BY_USER
 from airflow_provider_kueue.lifecycle.report import Report
-from airflow_provider_kueue.lifecycle.runs import RunRef
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,5 +31,4 @@ async def _cancel(cluster: Cluster, args: argparse.Namespace) -> Report:
     """The Workload stays, with the verdict that its task has yet to collect."""
     run = await naming.find_run(cluster, args)
     why = ": ".join(filter(None, ["Cancelled with `airflow-kueue cancel`", args.message]))
-    ref = RunRef(run.namespace, run.workload, run.workload_uid)
-    return await retiring.cancel(cluster, ref, why, CANCELLED_BY_USER)
+    return await retiring.cancel(cluster, run.ref, why, CANCELLED_BY_USER)

@@ -16,7 +16,6 @@ from airflow_provider_kueue.kube.pods import Pod
 from airflow_provider_kueue.kueue import marks
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.rules.draft import role_of
-from airflow_provider_kueue.lifecycle.runs import RunRef
 
 _POLL_INTERVAL = 1
 # Each look at a waiting run reads its whole queue.
@@ -44,7 +43,7 @@ async def _print_logs(cluster: Cluster, args: argparse.Namespace) -> None:
     """With --follow, those of one attempt's driver after another, until the run has its verdict."""
     run: Description | None = await naming.find_run(cluster, args)
     assert run
-    ref = RunRef(run.namespace, run.workload, run.workload_uid)
+    ref = run.ref
     printed, told = set(), ""
     while run:
         pods, name = await _pods(cluster, run), args.pod or run.driver_pod

@@ -6,7 +6,7 @@ import json
 import uuid
 
 from airflow_provider_kueue.cli import jobs, terminal
-from airflow_provider_kueue.kube.credentials import ClusterConfig, default_namespace
+from airflow_provider_kueue.kube.credentials import default_namespace
 from airflow_provider_kueue.kube.failures import ClusterError
 from airflow_provider_kueue.kube.names import unique_name
 from airflow_provider_kueue.kueue.roles import RunSpec
@@ -32,31 +32,30 @@ def main(args: argparse.Namespace) -> int:
         name_run=lambda readable: unique_name(readable, uuid.uuid4().hex),
         default_namespace=lambda: default_namespace(config),
     )
-    return asyncio.run(_run(config, spec))
+    return terminal.with_cluster(args, lambda cluster: _run(cluster, spec))
 
 
-async def _run(config: ClusterConfig, spec: RunSpec) -> int:
+async def _run(cluster: Cluster, spec: RunSpec) -> int:
     log = terminal.story_log()
     for warning in spec.warnings:
         log.warning("%s", warning)
     ref = RunRef(spec.namespace, spec.name)
-    async with Cluster.connect(config) as cluster:
-        this = asyncio.current_task()
-        assert this
-        terminal.on_interrupt(this.cancel)
-        try:
-            ref = (await submit(cluster, spec, Policy(), log)).ref
-            report = await Runner(cluster, ref, log).drive()
-        except asyncio.CancelledError:
-            this.uncancel()
-            log.warning("Interrupted. Releasing Workload %s", spec.name)
-            await retiring.retire(cluster, ref, "The command was interrupted", _INTERRUPT_PATIENCE)
-            return 130
-        except ClusterError:
-            if ref.uid:
-                await retiring.discard(cluster, ref)
-            raise
-        await retiring.remove(cluster, ref)
+    this = asyncio.current_task()
+    assert this
+    terminal.on_interrupt(this.cancel)
+    try:
+        ref = (await submit(cluster, spec, Policy(), log)).ref
+        report = await Runner(cluster, ref, log).drive()
+    except asyncio.CancelledError:
+        this.uncancel()
+        log.warning("Interrupted. Releasing Workload %s", spec.name)
+        await retiring.retire(cluster, ref, "The command was interrupted", _INTERRUPT_PATIENCE)
+        return 130
+    except ClusterError:
+        if ref.uid:
+            await retiring.discard(cluster, ref)
+        raise
+    await retiring.remove(cluster, ref)
     print(json.dumps(report.result, indent=2))
     assert report.verdict
     return {None: 0, "spec": 2}.get(report.verdict.fault, 1)

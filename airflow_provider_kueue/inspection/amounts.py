@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from decimal import Decimal
 
+from airflow_provider_kueue.kube.quantities import is_in_bytes
+
 _BYTE_UNITS = (("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 
 
 def amount(resource: str, value: float | Decimal) -> str:
     """Bytes are rounded, and never to a unit so large that a pod would vanish in it."""
-    if resource == "memory" or resource.startswith(("ephemeral", "hugepages")):
+    if is_in_bytes(resource):
         for suffix, unit in _BYTE_UNITS:
             if value >= unit:
                 return _trimmed(f"{value / unit:.2f}") + suffix

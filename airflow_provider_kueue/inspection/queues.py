@@ -37,7 +37,7 @@ class Queue:
         holder = holders.get(name)
         if holder is None and (raw := await _find(cluster, "clusterqueues", name)):
             holder = Holder(raw)
-        names = list(dict.fromkeys(pool.flavor for pool in holder.pools)) if holder else []
+        names = holder.flavor_names if holder else []
         found = await asyncio.gather(*(_find(cluster, "resourceflavors", each) for each in names))
         flavors = {each["metadata"]["name"]: each.get("spec") or {} for each in found if each}
         positions = {}

@@ -29,9 +29,13 @@ def parse_quantity(quantity: str | int | float) -> Decimal:
     return (amount * 1000).to_integral_value(ROUND_CEILING) / 1000
 
 
+def is_in_bytes(resource: str) -> bool:
+    return resource == "memory" or resource.startswith(("ephemeral", "hugepages"))
+
+
 def format_quantity(resource: str, amount: Decimal) -> str:
     """The amount as people write it: bytes in the largest whole binary unit, the rest plainly."""
-    if amount and (resource == "memory" or resource.startswith(("ephemeral", "hugepages"))):
+    if amount and is_in_bytes(resource):
         for suffix, unit in reversed(_BINARY.items()):
             if amount % unit == 0:
                 return f"{int(amount / unit)}{suffix}"

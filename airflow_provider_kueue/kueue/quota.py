@@ -38,6 +38,10 @@ class Holder:
     def pools(self) -> list[Pool]:
         return list(self._quotas)
 
+    @property
+    def flavor_names(self) -> list[str]:
+        return list(dict.fromkeys(pool.flavor for pool in self._quotas))
+
     def join(self, cohort: "Holder") -> None:
         """Cohorts that form a ring are left apart: Kueue admits nothing in them."""
         top = cohort

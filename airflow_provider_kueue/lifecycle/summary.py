@@ -10,7 +10,7 @@ from airflow_provider_kueue.kueue.pending import waiting_reason
 from airflow_provider_kueue.lifecycle.plan import Frozen, Origin
 from airflow_provider_kueue.lifecycle.record import Event, Verdict
 from airflow_provider_kueue.lifecycle.rules.draft import role_of
-from airflow_provider_kueue.lifecycle.runs import RunWorkload
+from airflow_provider_kueue.lifecycle.runs import RunRef, RunWorkload
 from airflow_provider_kueue.lifecycle.stored import FORMAT
 
 State = Literal[
@@ -87,6 +87,10 @@ class Summary(Frozen):
             roles=_roles(workload, pods),
             history=history,
         )
+
+    @property
+    def ref(self) -> RunRef:
+        return RunRef(self.namespace, self.workload, self.workload_uid)
 
     @property
     def is_waiting(self) -> bool:

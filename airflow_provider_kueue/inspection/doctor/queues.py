@@ -25,7 +25,7 @@ async def examine(cluster: Cluster, queue: Queue) -> AsyncIterator[Check]:
     yield await _standing(cluster, queue)
     if queue.holder is None:
         return
-    for flavor in dict.fromkeys(pool.flavor for pool in queue.holder.pools):
+    for flavor in queue.holder.flavor_names:
         yield await _flavor(cluster, flavor, queue.flavors.get(flavor), queue.holder)
     if not queue.inactivity:
         yield await _positions(cluster, queue)
