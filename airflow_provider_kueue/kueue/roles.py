@@ -55,6 +55,28 @@ class Growth:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Memory:
+    """What the container of a JVM requests, in MiB."""
+
+    heap: int
+    overhead: int
+    other: int = 0
+    """Off-heap memory, and that set aside for Python."""
+
+    @property
+    def total(self) -> int:
+        return self.heap + self.overhead + self.other
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reduction:
+    """What `autosize` reserves for a role, for as long as the job declares the same."""
+
+    declared: Memory
+    reserved: Memory
+
+
+@dataclass(frozen=True, kw_only=True)
 class RoleRules:
     """How a run treats a role's pods. The plan stores these fields, so each needs a default."""
 
@@ -78,6 +100,9 @@ class RoleRules:
     """For a driver that leaves its ended pods: how many to keep. The others are deleted."""
     surplus: Literal["hold", "delete"] = "hold"
     """What becomes of generated pods that there is no quota for."""
+    memory: Memory | None = None
+    declared_memory: Memory | None = None
+    """What the job asked for, if `autosize` has reserved less."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,6 +171,10 @@ class RunSpec:
     """A label that created pods get as they are ungated, holding that attempt's application id."""
     priority_class: str | None = None
     """A WorkloadPriorityClass. Without one, the pods' PriorityClass counts."""
+    ui_port: int | None = None
+    """Where the run's main pod serves Spark's UI, if it does."""
+    usual_seconds: tuple[float, ...] = ()
+    """For how long the task's recent runs held their quota."""
     max_run_seconds: int | None = None
     suspended: bool = False
     idle_seconds: float | None = None

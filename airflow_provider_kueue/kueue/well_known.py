@@ -19,6 +19,7 @@ RUNS_ON = PREFIX + "runs-on"
 # Annotations of the Workload, each a JSON document with a format version.
 PLAN = PREFIX + "plan"
 RECORD = PREFIX + "record"
+MEASUREMENT = PREFIX + "measurement"
 
 # Annotations of a shared run's Workload.
 LAST_USED = PREFIX + "last-used"

@@ -34,6 +34,10 @@ class Condition:
     message: str
     since: float
 
+    def began(self, now: float) -> float:
+        """`since` is cut to a whole second, so the present may be nearer to the truth."""
+        return min(now, self.since + 1)
+
 
 @dataclass(frozen=True)
 class Assignment:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from airflow_provider_kueue.config import DEFAULT_CONN_ID
 from airflow_provider_kueue.exceptions import KueueSpecError
-from airflow_provider_kueue.state.policy import KeepPods, OnEviction, Policy, Timeouts
+from airflow_provider_kueue.state.policy import ExecutorLogs, KeepPods, OnEviction, Policy, Timeouts
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -139,6 +139,8 @@ class RunOperator(RunTask):
     :param on_eviction: ``requeue`` to run again from the start, or ``fail``.
     :param max_reruns: How many evictions are followed by a rerun.
     :param keep_pods: Keep finished pods for debugging: ``never``, ``on_failure`` or ``always``.
+    :param executor_logs: Whose last lines go into the task's log: those of executors or workers
+        that fail (``on_failure``), of all (``always``), or of none (``never``).
     """
 
     template_fields: Sequence[str] = (
@@ -161,6 +163,7 @@ class RunOperator(RunTask):
         on_eviction: OnEviction = "requeue",
         max_reruns: int = 5,
         keep_pods: KeepPods = "never",
+        executor_logs: ExecutorLogs = "on_failure",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -174,6 +177,7 @@ class RunOperator(RunTask):
         self.on_eviction = on_eviction
         self.max_reruns = max_reruns
         self.keep_pods = keep_pods
+        self.executor_logs = executor_logs
         self._policy()  # None of it is templated, so a mistake can show as the DAG is parsed.
 
     def execute(self, context: Context) -> Any:

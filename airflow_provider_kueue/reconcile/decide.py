@@ -14,6 +14,7 @@ from airflow_provider_kueue.reconcile import (
     pod_exits,
     pod_quota,
     readiness,
+    reservation,
     sharing,
     time_limit,
     writes,
@@ -70,6 +71,7 @@ def _decide(draft: Draft) -> Decision:
             return Decision(actions, draft.clock.wake_at)
     except VerdictReached as reached:
         _finish(draft, reached.verdict)
+    reservation.update(draft)
     return Decision([WriteRecord(draft.workload, draft.record)])
 
 

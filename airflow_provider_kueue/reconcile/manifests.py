@@ -58,6 +58,8 @@ def plan_for(
         job_hash=job_hash(spec, policy),
         origin=origin,
         idle_seconds=spec.idle_seconds,
+        ui_port=spec.ui_port,
+        usual_seconds=spec.usual_seconds,
     )
 
 

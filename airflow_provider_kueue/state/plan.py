@@ -13,6 +13,8 @@ from airflow_provider_kueue.kueue.roles import RoleRules
 from airflow_provider_kueue.state.formats import FORMAT, Frozen
 from airflow_provider_kueue.state.policy import Policy
 
+_SELDOM_SET = ("idle_seconds", "runs_on", "ui_port", "usual_seconds")
+
 
 class Origin(Frozen):
     """The Airflow task instance that a run belongs to."""
@@ -26,6 +28,8 @@ class Origin(Frozen):
     """Clearing a task raises this and retrying doesn't, which is how the two are told apart."""
     installation: str | None = None
     """Which Airflow it is in. None in a run from a release that didn't record it."""
+    is_second_run: bool | None = None
+    """The same try had a run before this one, which `autosize` had made too small."""
 
     def __str__(self) -> str:
         index = f"[{self.map_index}]" if self.map_index >= 0 else ""
@@ -39,7 +43,8 @@ class Origin(Frozen):
 
     @property
     def run_name(self) -> str:
-        return unique_name(f"{self.task_id}-{self.dag_id}", self.task_key, self.try_number)
+        run = (self.try_number, 2) if self.is_second_run else (self.try_number,)
+        return unique_name(f"{self.task_id}-{self.dag_id}", self.task_key, *run)
 
     @property
     def labels(self) -> dict[str, str]:
@@ -96,11 +101,14 @@ class Plan(Frozen):
     """A shared run ends when no task has used it for this long."""
     runs_on: SharedRunRef | None = None
     """The shared run without which this one can't work."""
+    ui_port: int | None = None
+    usual_seconds: tuple[float, ...] = ()
+    """For how long the task's recent runs held their quota. Start estimates go by it."""
 
     def application_id(self, workload_uid: str, attempt: int) -> str:
         return application_id(self.kind, workload_uid, attempt)
 
     @model_serializer(mode="wrap")
     def _without_unused(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        unused = [name for name in ("idle_seconds", "runs_on") if getattr(self, name) is None]
+        unused = [name for name in _SELDOM_SET if getattr(self, name) in (None, ())]
         return {name: value for name, value in serialize(self).items() if name not in unused}

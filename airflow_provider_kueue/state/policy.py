@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 OnEviction = Literal["requeue", "fail"]
 KeepPods = Literal["never", "on_failure", "always"]
+ExecutorLogs = Literal["never", "on_failure", "always"]
 
 _Limit = Annotated[timedelta, Field(gt=timedelta(0))] | None
 
@@ -35,6 +36,7 @@ class Policy(BaseModel):
     on_eviction: OnEviction = "requeue"
     max_reruns: int = Field(default=5, ge=0)
     keep_pods: KeepPods = "never"
+    executor_logs: ExecutorLogs = "on_failure"
 
     def keeps_pods(self, succeeded: bool) -> bool:
         return self.keep_pods == "always" or (self.keep_pods == "on_failure" and not succeeded)

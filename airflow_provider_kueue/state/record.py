@@ -10,10 +10,11 @@ import zlib
 from collections.abc import Iterable
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from airflow_provider_kueue.kube.pods import Pod
 from airflow_provider_kueue.state.formats import FORMAT, Frozen
+from airflow_provider_kueue.state.usage import Reservation
 
 Fault = Literal["spec", "application", "infrastructure"]
 EventKind = Literal["admitted", "ready", "evicted", "requeued", "ended", "note", "warning"]
@@ -79,6 +80,8 @@ class Tally(Frozen):
     """Those of them that ended, or were stopped, before their containers started."""
     failed: int = 0
     last_failure: str = ""
+    failures: dict[str, int] = Field(default_factory=dict)
+    """How many failed in each way: a reason such as `OOMKilled`, or else `ExitCode52`."""
     short_since: float | None = None
     """Since when fewer than the role's minimum have been running."""
     # Each of these is a warning that is given once.
@@ -137,6 +140,7 @@ class Record(BaseModel):
     growth_paused_until: float = 0
     seconds_queued: float = 0
     seconds_running: float = 0
+    reservation: Reservation = Reservation()
     history: list[Event] = []
 
     def draft(self) -> Self:

@@ -5,15 +5,19 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Literal, Self
 
+from pydantic import Field
+
 from airflow_provider_kueue.kube.pods import Pod
 from airflow_provider_kueue.kube.quantities import pod_requests
 from airflow_provider_kueue.kueue.pending import waiting_reason
+from airflow_provider_kueue.kueue.roles import Memory
 from airflow_provider_kueue.kueue.well_known import role_of
 from airflow_provider_kueue.state.formats import FORMAT, Frozen
 from airflow_provider_kueue.state.plan import Origin
-from airflow_provider_kueue.state.record import Event, Record, Verdict
-from airflow_provider_kueue.state.result import Outcome, PodCounts, RunResult
+from airflow_provider_kueue.state.record import Event, Verdict
+from airflow_provider_kueue.state.result import Outcome, PodCounts, ReservedHours, RunResult
 from airflow_provider_kueue.state.run import RunRef, RunWorkload
+from airflow_provider_kueue.state.usage import Measurement, Progress
 
 State = Literal[
     "queued", "suspended", "starting", "running", "evicting", "stopping", "succeeded", "failed"
@@ -36,6 +40,22 @@ class RoleSummary(Frozen):
     gated: int
     started: int
     failed: int
+    failures: dict[str, int] = Field(default_factory=dict)
+    """As in `Tally`."""
+    memory: Memory | None = None
+    declared_memory: Memory | None = None
+    """As in `RoleRules`."""
+
+
+class Cause(Frozen):
+    """Why a run failed, as far as its pods' exits and logs say."""
+
+    kind: str
+    """One word for programs, such as `HeapExhausted`."""
+    text: str
+    """One line that names the cause, and the setting to change."""
+    role: str | None = None
+    is_lack_of_memory: bool = False
 
 
 class Summary(Frozen):
@@ -58,18 +78,40 @@ class Summary(Frozen):
     submitted_at: float
     roles: list[RoleSummary]
     history: list[Event]
+    # A history from an earlier release has none of the rest.
+    evictions: int | None = None
+    seconds_queued: float | None = None
+    seconds_running: float | None = None
+    """These two leave out a wait or an admission that still lasts."""
+    reserved_hours: ReservedHours | None = None
+    measurement: Measurement | None = None
+    # The task adds these when it takes the verdict.
+    cause: Cause | None = None
+    advice: list[str] = Field(default_factory=list)
+    first_run: "Summary | None" = None
+    """The run that this one followed in the same try, as `autosize` had made that too small."""
 
     @classmethod
     def of(
-        cls, workload: RunWorkload, pods: Sequence[Pod] = (), verdict: Verdict | None = None
+        cls,
+        workload: RunWorkload,
+        pods: Sequence[Pod] = (),
+        verdict: Verdict | None = None,
+        measurement: Measurement | None = None,
     ) -> Self:
-        """`verdict` is for a run that is over, whose Workload may have gone without one."""
-        record = workload.record
+        """`verdict` is for a run that is over, whose Workload may have gone without one.
+
+        `measurement` is one that is newer than the Workload's.
+        """
+        record, now = workload.record, time.time()
         history = list(record.history)
         if verdict and not record.verdict:
+            record = record.draft()
+            record.close_period(workload.created_at, verdict.at)
             serial = history[-1].serial + 1 if history else 1
             history.append(Event(serial=serial, at=verdict.at, kind="ended", text=verdict.message))
-        over = bool(verdict or workload.holding("Finished"))
+        finished = workload.holding("Finished")
+        over = bool(verdict or finished)
         verdict = verdict or record.verdict
         state, message = _ending(verdict, over) if verdict else _progress(workload, pods)
         return cls(
@@ -88,6 +130,11 @@ class Summary(Frozen):
             submitted_at=workload.created_at,
             roles=_roles(workload, pods),
             history=history,
+            evictions=record.reruns + bool(verdict and verdict.reason == "Evicted"),
+            seconds_queued=round(record.seconds_queued, 1),
+            seconds_running=round(record.seconds_running, 1),
+            reserved_hours=record.reservation.hours(finished.began(now) if finished else now),
+            measurement=measurement or workload.measurement,
         )
 
     @property
@@ -101,6 +148,12 @@ class Summary(Frozen):
     @property
     def is_over(self) -> bool:
         return self.state in ("succeeded", "failed")
+
+    @property
+    def progress(self) -> Progress | None:
+        """Of the present attempt."""
+        measured = self.measurement
+        return measured.progress if measured and measured.attempt == self.attempt else None
 
     @property
     def pods_reserved(self) -> int:
@@ -172,6 +225,9 @@ def _roles(workload: RunWorkload, pods: Sequence[Pod]) -> list[RoleSummary]:
                 gated=gated[name],
                 started=record.started(name, pods),
                 failed=tally.failed,
+                failures=tally.failures,
+                memory=workload.plan.roles[name].memory,
+                declared_memory=workload.plan.roles[name].declared_memory,
             )
         )
     return roles
@@ -199,6 +255,7 @@ class Report(Frozen):
         *,
         gone: bool = False,
         gone_with: Verdict | None = None,
+        measurement: Measurement | None = None,
     ) -> Self:
         """`workload` is the last state seen of it. `gone_with` is the verdict if that has none."""
         verdict = (workload.record.verdict if workload else None) or gone_with
@@ -227,14 +284,15 @@ class Report(Frozen):
         )
         if workload is None:
             return cls(result=result, verdict=verdict)
-        record = workload.record.draft()
-        if verdict and not record.verdict:
-            record.close_period(workload.created_at, verdict.at)
-        _fill_in(result, workload, record, pods)
+        summary = Summary.of(workload, verdict=verdict, measurement=measurement)
+        _fill_in(result, workload, summary, pods)
         keep = bool(verdict and not gone and workload.plan.policy.keeps_pods(verdict.succeeded))
-        summary = Summary.of(workload, verdict=verdict) if verdict else None
         return cls(
-            result=result, verdict=verdict, keep_pods=keep, summary=summary, evictions=record.reruns
+            result=result,
+            verdict=verdict,
+            keep_pods=keep,
+            summary=summary if verdict else None,
+            evictions=workload.record.reruns,
         )
 
 
@@ -249,14 +307,19 @@ def _outcome(workload: RunWorkload | None, verdict: Verdict | None) -> Outcome:
 
 
 def _fill_in(
-    result: RunResult, workload: RunWorkload, record: Record, pods: Collection[Pod]
+    result: RunResult, workload: RunWorkload, summary: Summary, pods: Collection[Pod]
 ) -> None:
-    plan = workload.plan
-    result["driver_pod"] = workload.main_member.pod_name(workload.name)
-    result["application_id"] = plan.application_id(workload.uid, record.attempt)
+    plan, record, measured = workload.plan, workload.record, summary.measurement
+    result["driver_pod"] = summary.driver_pod
+    result["application_id"] = summary.application_id
     result["attempts"] = record.attempt
-    result["seconds_queued"] = round(record.seconds_queued, 1)
-    result["seconds_running"] = round(record.seconds_running, 1)
+    result["seconds_queued"] = summary.seconds_queued or 0.0
+    result["seconds_running"] = summary.seconds_running or 0.0
+    if summary.is_over and summary.reserved_hours:
+        result["evictions"] = summary.evictions or 0
+        result["reserved_hours"] = summary.reserved_hours
+        result["peak_memory"] = measured.peak_memory if measured else {}
+        result["cores_busy"] = measured.cores_busy if measured else None
     if not record.admission:
         return
     for name, role in plan.roles.items():

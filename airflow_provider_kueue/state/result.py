@@ -14,6 +14,13 @@ class PodCounts(TypedDict):
     """Pods that failed, or were taken away and replaced."""
 
 
+class ReservedHours(TypedDict):
+    cpu: float
+    memory: float
+    """In GiB-hours."""
+    gpu: float
+
+
 class RunResult(TypedDict):
     version: int
     kubernetes_conn_id: str | None
@@ -34,3 +41,10 @@ class RunResult(TypedDict):
     """By role, in the last attempt."""
     output: NotRequired[Any]
     """The JSON that the driver wrote to /dev/termination-log before it succeeded, or None."""
+    evictions: NotRequired[int]
+    reserved_hours: NotRequired[ReservedHours]
+    """Over all attempts."""
+    peak_memory: NotRequired[dict[str, int]]
+    """By role, the most bytes that one of its pods was measured to use."""
+    cores_busy: NotRequired[float | None]
+    """The share of the time in which the executors' cores ran tasks, if it was measured."""

@@ -13,6 +13,7 @@ from airflow_provider_kueue.kueue.workloads import Workload
 from airflow_provider_kueue.state.formats import UnreadableError, check_format
 from airflow_provider_kueue.state.plan import Plan
 from airflow_provider_kueue.state.record import Member, Record, inflated
+from airflow_provider_kueue.state.usage import Measurement
 
 Document = TypeVar("Document", bound=BaseModel)
 
@@ -46,6 +47,14 @@ class RunWorkload(Workload):
     @cached_property
     def record(self) -> Record:
         return self._read(well_known.RECORD, Record)
+
+    @cached_property
+    def measurement(self) -> Measurement | None:
+        """A run can do without one that is damaged."""
+        try:
+            return self._read(well_known.MEASUREMENT, Measurement)
+        except UnreadableError:
+            return None
 
     @property
     def main_member(self) -> Member:

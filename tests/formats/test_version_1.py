@@ -23,7 +23,7 @@ from airflow_provider_kueue.runtime.payloads import TrackRequest
 from airflow_provider_kueue.runtime.worker import Worker
 from airflow_provider_kueue.runtime.workload_watch import WorkloadQuery, WorkloadStatus
 from airflow_provider_kueue.state.policy import Policy
-from airflow_provider_kueue.state.report import Report, Summary
+from airflow_provider_kueue.state.report import Report
 from airflow_provider_kueue.state.run import RunWorkload
 from airflow_provider_kueue.status.describe import Description
 from tests.jobs.spark.jobs import translated
@@ -124,7 +124,7 @@ def test_a_retry_knows_the_job_that_an_earlier_release_submitted():
 def test_a_stored_history_still_shows():
     run = Description(**stored("history"))
 
-    assert Summary(**dict(run)).model_dump(mode="json") == stored("history")
+    assert run.model_dump(mode="json", exclude_unset=True) == stored("history")
     assert [phase.state for phase in phases_of(run, 0)] == [
         *("queued", "starting", "evicting"),
         *("queued", "starting", "running"),

@@ -96,6 +96,7 @@ class _Builder:
             namespace=self.target.namespace,
             kind="cluster",
             roles=roles,
+            ui_port=_PORTS["master"]["web"],
             attachments=(*services, *([] if aliases else [self._service(run, "worker")])),
             aliases=tuple(aliases),
             suspended=job.suspended,

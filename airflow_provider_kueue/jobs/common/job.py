@@ -6,7 +6,7 @@ do the rest: the Secret, the queue, the problems and warnings, and what a retry 
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -24,17 +24,19 @@ from airflow_provider_kueue.jobs.common.metadata import Queueing, object_name
 from airflow_provider_kueue.jobs.common.validation import Findings, to_text
 from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.kueue import well_known
-from airflow_provider_kueue.kueue.roles import RunSpec, SpecError
+from airflow_provider_kueue.kueue.roles import Reduction, RunSpec, SpecError
 
 
 @dataclass(frozen=True)
 class Defaults:
-    """Used where neither a task's arguments nor its manifest give a value."""
+    """What a run takes from outside its job. The job's own values come before the first four."""
 
     namespace: str = "default"
     queue_name: str | None = None
     priority_class: str | None = None
     upload_url: str | None = None
+    reductions: Mapping[str, Reduction] = field(default_factory=dict)
+    """By role."""
 
 
 @dataclass(kw_only=True)
@@ -67,6 +69,7 @@ class Target:
     as_first_release: bool
     """Build what the first release built, so that a retry can recognise that release's runs. They
     store only a hash of the translation, warnings included. tests/formats has examples."""
+    reductions: Mapping[str, Reduction] = field(default_factory=dict)
 
 
 class Translator(ABC, Generic[J]):
@@ -109,7 +112,8 @@ class Translator(ABC, Generic[J]):
         looked_up = job.lookups.everything if as_first_release else job.lookups.confidential
         secret = RunSecret(secret_name(name), looked_up | credentials)
         namespace = job.namespace or defaults.namespace
-        target = Target(name, namespace, secret, defaults.upload_url, as_first_release)
+        reductions = {} if as_first_release else defaults.reductions
+        target = Target(name, namespace, secret, defaults.upload_url, as_first_release, reductions)
         spec = self.build(job, target)
 
         for field_name in ("queue_name", "priority_class"):

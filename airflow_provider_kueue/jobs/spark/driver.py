@@ -42,6 +42,8 @@ _RETRIES = 286
 # Longer than the API server waits for a webhook: the client doesn't retry its own timeouts.
 _REQUEST_TIMEOUT_MS = 40_000
 
+_UI_PORT, _DEFAULT_UI_PORT = "spark.ui.port", 4040
+
 _SERVICE = K8S + "driver.service."
 
 
@@ -81,7 +83,7 @@ def driver_ports(conf: Conf) -> list[Json]:
     numbers = {
         "driver-rpc-port": _port(conf, "spark.driver.port", 7078),
         "blockmanager": _port(conf, block_manager, 7079),
-        "spark-ui": _port(conf, "spark.ui.port", 4040),
+        "spark-ui": _port(conf, _UI_PORT, _DEFAULT_UI_PORT),
     }
     conf["spark.driver.port"] = str(numbers["driver-rpc-port"])
     conf["spark.driver.blockManager.port"] = str(numbers["blockmanager"])
@@ -90,6 +92,19 @@ def driver_ports(conf: Conf) -> list[Json]:
         for name, number in numbers.items()
         if number  # Spark picks a free port for 0.
     ]
+
+
+def ui_port(conf: Conf) -> int | None:
+    """None if the UI is off, or if Spark picks the port."""
+    is_off = conf.text("spark.ui.enabled").lower() == "false"
+    return None if is_off else _port(conf, _UI_PORT, _DEFAULT_UI_PORT) or None
+
+
+def measure_memory(conf: Conf) -> None:
+    """By default Spark looks only at the heap, and only at each heartbeat."""
+    if ui_port(conf):
+        conf.set_default("spark.executor.processTreeMetrics.enabled", "true")
+        conf.set_default("spark.executor.metrics.pollingInterval", "2s")
 
 
 def from_field(name: str, path: str) -> Json:

@@ -33,6 +33,7 @@ from airflow_provider_kueue.jobs.spark.volumes import hadoop_mounts
 from airflow_provider_kueue.kube.names import is_label_key
 from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.kube.quantities import parse_quantity
+from airflow_provider_kueue.kueue.roles import Memory
 
 APP_ID_LABEL = "spark-app-selector"
 PLACEHOLDER = re.compile(r"\{\{(APP_ID|EXECUTOR_ID)}}")
@@ -54,6 +55,8 @@ class Pod:
         self.template: Json = {"metadata": {}, "spec": {"containers": []}}
         self.added_by_spark: list[Json] = []
         """Volumes that the pod will have although its template doesn't. Sidecars may mount them."""
+        self.memory: Memory | None = None
+        self.declared_memory: Memory | None = None
         self.overlay(container={})
 
     @property
@@ -81,7 +84,11 @@ class Pod:
         self._apply_metadata("annotations", run)
         self._apply_image()
         self._apply_placement()
-        self._apply_resources(sizing.resources(self._conf, self.role, language))
+        declared = sizing.memory_of(self._conf, self.role, language)
+        reduction = target.reductions.get(self.role)
+        self.memory = sizing.reduce_memory(self._conf, self.role, declared, reduction)
+        self.declared_memory = None if self.memory == declared else declared
+        self._apply_resources(sizing.resources(self._conf, self.role, self.memory))
         self._apply_security()
         self.spec["restartPolicy"] = "Never"
         self.container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")

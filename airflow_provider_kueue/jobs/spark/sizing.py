@@ -10,7 +10,7 @@ from airflow_provider_kueue.jobs.spark.job import K8S, Conf, Language, SparkJob,
 from airflow_provider_kueue.kube.names import is_label_key
 from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.kube.quantities import parse_quantity
-from airflow_provider_kueue.kueue.roles import Growth, Role
+from airflow_provider_kueue.kueue.roles import Growth, Memory, Reduction, Role
 
 _MIB = 1 << 20
 _DEFAULT_HEAP = 1024
@@ -19,6 +19,7 @@ _SMALLEST_OVERHEAD = 384
 _LARGEST_SIZE = 1 << 25  # 32 TiB: anything larger was meant as bytes.
 _SHARED_FACTOR = K8S + "memoryOverheadFactor"
 _SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,9})?) ?(?:([kmgtp])i?b?|(b))?", re.IGNORECASE)
+_HEAP_OPTION = re.compile(r"-Xm[sn]|-XX:(Initial|Min)HeapSize|-XX:NewSize")
 
 INSTANCES = "spark.executor.instances"
 DYNAMIC = "spark.dynamicAllocation."
@@ -44,23 +45,40 @@ def to_mebibytes(text: str, bare_unit: int = _MIB) -> int:
     return size
 
 
-def resources(conf: Conf, role: str, language: Language) -> Json:
-    """The Spark container's requests and limits.
+def memory_of(conf: Conf, role: str, language: Language) -> Memory:
+    """The memory of the role's Spark container.
 
     Each size goes back into the conf in a form that every Spark version reads alike, so the
     executors that Spark builds are the ones that were reserved.
     """
     conf.set_default(_SHARED_FACTOR, "0.1" if language == "java" else "0.4")
     memory = _heap_and_overhead(conf, role)
-    if role == "executor":
-        memory += _off_heap(conf)
-        python_memory = _size(conf, "spark.executor.pyspark.memory") or 0
-        memory += python_memory if language == "python" else 0
-    limits = {"memory": f"{memory}Mi", **_devices(conf, role)}
+    if role != "executor":
+        return memory
+    off_heap = _off_heap(conf)
+    python_memory = _size(conf, "spark.executor.pyspark.memory") or 0
+    return replace(memory, other=off_heap + (python_memory if language == "python" else 0))
+
+
+def reduce_memory(conf: Conf, role: str, declared: Memory, reduction: Reduction | None) -> Memory:
+    """A JVM doesn't start with a heap that is smaller than its options ask for."""
+    if reduction is None or reduction.declared != declared:
+        return declared
+    options = (conf.text(f"spark.{role}.{kind}JavaOptions") for kind in ("default", "extra"))
+    is_fixed = any(map(_HEAP_OPTION.search, options))
+    heap = declared.heap if is_fixed else min(declared.heap, reduction.reserved.heap)
+    overhead = min(declared.overhead, reduction.reserved.overhead)
+    conf[f"spark.{role}.memory"], conf[f"spark.{role}.memoryOverhead"] = f"{heap}m", f"{overhead}m"
+    return replace(declared, heap=heap, overhead=overhead)
+
+
+def resources(conf: Conf, role: str, memory: Memory) -> Json:
+    """The Spark container's requests and limits."""
+    limits = {"memory": f"{memory.total}Mi", **_devices(conf, role)}
     if cpu_limit := _cpu(conf, f"{K8S}{role}.limit.cores"):
         limits["cpu"] = cpu_limit
     return {
-        "requests": {"cpu": _cpu_request(conf, role), "memory": f"{memory}Mi"},
+        "requests": {"cpu": _cpu_request(conf, role), "memory": f"{memory.total}Mi"},
         "limits": limits,
     }
 
@@ -72,7 +90,7 @@ def _size(conf: Conf, key: str, bare_unit: int = _MIB) -> int | None:
     return size
 
 
-def _heap_and_overhead(conf: Conf, role: str) -> int:
+def _heap_and_overhead(conf: Conf, role: str) -> Memory:
     heap_key, overhead_key = f"spark.{role}.memory", f"spark.{role}.memoryOverhead"
     conf.set_default(heap_key, f"{_DEFAULT_HEAP}m")
     heap = _size(conf, heap_key)
@@ -88,7 +106,7 @@ def _heap_and_overhead(conf: Conf, role: str) -> int:
         # Spark truncates a double, so exact arithmetic would be 1 MiB off for some sizes.
         overhead = max(int(factor * heap), _SMALLEST_OVERHEAD if floor is None else floor)
         conf[overhead_key] = f"{overhead}m"
-    return heap + overhead
+    return Memory(heap=heap, overhead=overhead)
 
 
 def _to_factor(text: str) -> float:

@@ -29,7 +29,7 @@ def configure_executors(job: SparkJob, conf: Conf, language: Language) -> None:
         if conf.setting(key).is_implied:
             conf.remove(key)
     has_cores = _CORES in conf or sizing.INSTANCES in conf
-    sizing.resources(conf, "executor", language)
+    sizing.resources(conf, "executor", sizing.memory_of(conf, "executor", language))
     if job.findings.problems:
         return
     if (instances := conf.read(sizing.INSTANCES, to_count)) is not None:

@@ -24,7 +24,9 @@ from airflow_provider_kueue.jobs.spark.driver import (
     complete_driver,
     driver_service,
     limit_memory,
+    measure_memory,
     retry_through_outages,
+    ui_port,
 )
 from airflow_provider_kueue.jobs.spark.driver_files import (
     REDACTION,
@@ -139,6 +141,8 @@ class _Builder:
             template=driver.finish(target.secret),
             topology=self._topology("driver"),
             lead=True,
+            memory=driver.memory,
+            declared_memory=driver.declared_memory,
             own_credentials=bool(conf.under(K8S + "authenticate.driver.mounted.")),
         )
         attachments = [*config_maps, *([service] if service else [])]
@@ -152,6 +156,7 @@ class _Builder:
             attachments=tuple(attachments),
             uploads=tuple(shipped.uploads),
             id_label=APP_ID_LABEL,
+            ui_port=ui_port(conf),
             runs_on=standalone.master_service(conf, target.namespace),
             needs=() if job.findings.problems else standalone.worker_needs(conf),
             suspended=job.suspended,
@@ -206,6 +211,7 @@ class _Builder:
         if self.target.as_first_release:
             return
         advertise_address(driver, conf, has_service=host is not None)
+        measure_memory(conf)
         if executors:
             retry_through_outages(driver, conf)
         warn_of_jinja(job, self.application)
@@ -233,6 +239,8 @@ class _Builder:
             template=shape_of(template),
             sample=executor.sample_executor(template, pod, conf, target.name),
             topology=self._topology("executor"),
+            memory=pod.memory,
+            declared_memory=pod.declared_memory,
         )
 
     def _topology(self, role: str) -> Topology | None:

@@ -1,0 +1,101 @@
+"""What a run has reserved, and what it was measured to use."""
+
+import re
+from collections.abc import Mapping
+from typing import Self
+
+from pydantic import Field
+
+from airflow_provider_kueue.state.formats import FORMAT, Frozen
+from airflow_provider_kueue.state.result import ReservedHours
+
+_GPU = re.compile(r".+/(gpu|mig-.+|gpu\..+)|gpu\..+/.+")
+
+
+class Reservation(Frozen):
+    """The quota that a run holds, and has held, in cores, bytes or pieces."""
+
+    amounts: dict[str, float] = Field(default_factory=dict)
+    since: float = 0
+    earlier: dict[str, float] = Field(default_factory=dict)
+    """Each amount times the seconds that it was held for, until `since`."""
+
+    def changed_to(self, amounts: Mapping[str, float], at: float) -> Self:
+        changes = {"amounts": dict(amounts), "since": max(at, self.since)}
+        return self.model_copy(update=changes | {"earlier": self._totals(at)})
+
+    def hours(self, until: float) -> ReservedHours:
+        hours = {name: total / 3600 for name, total in self._totals(until).items()}
+        return ReservedHours(
+            cpu=round(hours.get("cpu", 0.0), 6),
+            memory=round(hours.get("memory", 0.0) / 2**30, 6),
+            gpu=round(sum((it for name, it in hours.items() if _GPU.fullmatch(name)), 0.0), 6),
+        )
+
+    def _totals(self, until: float) -> dict[str, float]:
+        seconds = max(0, until - self.since)
+        return {
+            name: self.earlier.get(name, 0) + self.amounts.get(name, 0) * seconds
+            for name in self.earlier | self.amounts
+        }
+
+
+class Progress(Frozen):
+    """Of the Spark jobs that the application has started so far. What Spark skips is done."""
+
+    stages_done: int
+    stages: int
+    tasks_done: int
+    tasks: int
+    tasks_running: int = 0
+    tasks_failed: int = 0
+
+    def __str__(self) -> str:
+        counts = {"running": self.tasks_running, "failed": self.tasks_failed}
+        others = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
+        return (
+            f"{self.stages_done:,} of {self.stages:,} stages and "
+            f"{self.tasks_done:,} of {self.tasks:,} tasks done" + (f" ({others})" if others else "")
+        )
+
+
+class Peaks(Frozen):
+    """The most bytes that any one pod of a role has used."""
+
+    heap: int = 0
+    """It includes garbage."""
+    managed: int = 0
+    """The part of the heap that Spark used for execution and storage."""
+    resident: int = 0
+    """Of the JVM and the processes that it started. 0 if Spark doesn't measure that."""
+    outside_heap: int = 0
+
+    def merged(self, other: "Peaks") -> "Peaks":
+        return Peaks(**{name: max(value, getattr(other, name)) for name, value in self})
+
+
+class Measurement(Frozen):
+    """What the driver has said of its application. It is stored on the Workload, but apart from
+    the record: no decision depends on it, so any runner may write it at any time."""
+
+    version: int = FORMAT
+    attempt: int
+    at: float
+    progress: Progress | None = None
+    peaks: dict[str, Peaks] = Field(default_factory=dict)
+    """By role, over all attempts."""
+    slot_seconds: float = 0
+    """For how long this attempt's executors could have run tasks, summed over their cores."""
+    task_seconds: float = 0
+    """For how much of that they did."""
+    gc_seconds: float = 0
+
+    @property
+    def cores_busy(self) -> float | None:
+        if not self.slot_seconds:
+            return None
+        return round(min(1.0, self.task_seconds / self.slot_seconds), 3)
+
+    @property
+    def peak_memory(self) -> dict[str, int]:
+        return {role: peaks.resident for role, peaks in self.peaks.items() if peaks.resident}
