@@ -24,7 +24,8 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
-  # For steps to reach their session. Which verb counts depends on the version of Kubernetes.
+  # To read a job's progress and use from its driver, and for steps to reach their session. Which
+  # verb counts depends on the version of Kubernetes.
   - apiGroups: [""]
     resources: [pods/portforward]
     verbs: [create, get]

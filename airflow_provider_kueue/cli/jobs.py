@@ -5,11 +5,15 @@ import asyncio
 import json
 import sys
 import uuid
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import yaml
 
 from airflow_provider_kueue.cli import common
+from airflow_provider_kueue.cli.progress_bar import progress_bar
+from airflow_provider_kueue.history import sizing
 from airflow_provider_kueue.jobs.command_line import add_job_arguments, build_spec
 from airflow_provider_kueue.kube.credentials import default_namespace
 from airflow_provider_kueue.kube.errors import ClusterError
@@ -28,7 +32,11 @@ from airflow_provider_kueue.lifecycle.submit import submit
 from airflow_provider_kueue.lifecycle.uploads import upload_all
 from airflow_provider_kueue.reconcile import manifests
 from airflow_provider_kueue.state.policy import Policy
+from airflow_provider_kueue.state.report import Report
 from airflow_provider_kueue.state.run import RunRef
+from airflow_provider_kueue.state.usage import Progress
+from airflow_provider_kueue.status.failures import explain_failure
+from airflow_provider_kueue.status.wait_log import log_wait
 
 _INTERRUPT_TIMEOUT = 10
 
@@ -72,7 +80,14 @@ def run(args: argparse.Namespace) -> int:
     for warning in spec.warnings:
         log.warning("%s", warning)
     upload_all(spec.uploads, _open_storage, log)
-    return common.with_cluster(args, lambda cluster: _run(cluster, spec, log))
+    with progress_bar() as show_progress:
+        log = common.stderr_log()  # Its lines now go above the bar.
+        report = common.with_cluster(args, lambda cluster: _run(cluster, spec, log, show_progress))
+    if report is None:
+        return 130
+    print(json.dumps(report.result, indent=2))
+    assert report.verdict
+    return {None: 0, "spec": 2}.get(report.verdict.fault, 1)
 
 
 def _open_storage(upload: Upload) -> tuple[Any, str]:
@@ -83,14 +98,20 @@ def _open_storage(upload: Upload) -> tuple[Any, str]:
     return storage, path
 
 
-async def _run(cluster: Cluster, spec: RunSpec, log: Log) -> int:
+async def _run(
+    cluster: Cluster, spec: RunSpec, log: Log, show_progress: Callable[[Progress], None] | None
+) -> Report | None:
+    """None if it was interrupted."""
     ref = RunRef(spec.namespace, spec.name)
     this = asyncio.current_task()
     assert this
     common.on_interrupt(this.cancel, ignore_more=True)
     try:
         ref = (await submit(cluster, spec, Policy(), log)).ref
-        report = await Runner(cluster, ref, log).reconcile()
+        while_queued = partial(log_wait, cluster, log)
+        runner = Runner(cluster, ref, log, while_queued=while_queued, show_progress=show_progress)
+        report = await runner.reconcile()
+        await _explain(cluster, report, log)
     except asyncio.CancelledError:
         this.uncancel()
         log.warning("Interrupted. Deleting Workload %s", spec.name)
@@ -98,12 +119,20 @@ async def _run(cluster: Cluster, spec: RunSpec, log: Log) -> int:
         common.exit_on_interrupt()
         log.info("Waiting for its pods to stop. Kubernetes completes this if you interrupt again")
         await cancel_and_delete(cluster, ref, "The command was interrupted", _INTERRUPT_TIMEOUT)
-        return 130
+        return None
     except ClusterError:
         if ref.uid:
             await delete_failed_submission(cluster, ref)
         raise
     await delete_run(cluster, ref)
-    print(json.dumps(report.result, indent=2))
-    assert report.verdict
-    return {None: 0, "spec": 2}.get(report.verdict.fault, 1)
+    return report
+
+
+async def _explain(cluster: Cluster, report: Report, log: Log) -> None:
+    """The evidence for a failure is in the log already."""
+    if report.result["outcome"] == "failed":
+        if cause := (await explain_failure(cluster.api, report)).cause:
+            log.warning("%s", cause.text)
+    elif report.summary:
+        for advice in sizing.advise(report.summary, sizing.remember(report.summary)):
+            log.warning("%s", advice)

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from airflow_provider_kueue.cli import doctor, jobs, manage, show
+from airflow_provider_kueue.cli import doctor, jobs, manage, show, ui
 from airflow_provider_kueue.kube.errors import ClusterError
 from airflow_provider_kueue.kueue.roles import SpecError
 from airflow_provider_kueue.version import __version__
@@ -16,6 +16,7 @@ _COMMANDS = {
     "list": (show.list_runs, show.add_list_arguments),
     "describe": (show.describe_run, show.add_describe_arguments),
     "logs": (show.logs, show.add_logs_arguments),
+    "ui": (ui.ui, ui.add_ui_arguments),
     "cancel": (manage.cancel, manage.add_cancel_arguments),
     "render": (jobs.render, jobs.add_render_arguments),
     "run": (jobs.run, jobs.add_run_job_arguments),

@@ -19,7 +19,13 @@ from airflow_provider_kueue.kueue.roles import SpecError
 from airflow_provider_kueue.kueue.well_known import role_of
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.state.report import RoleSummary
-from airflow_provider_kueue.status.describe import Description, describe, describe_all
+from airflow_provider_kueue.state.usage import describe_hours, describe_use
+from airflow_provider_kueue.status.describe import (
+    Description,
+    describe,
+    describe_all,
+    with_start_estimate,
+)
 from airflow_provider_kueue.status.queues import read_queues, with_timeout
 
 _RUN_HEADERS = ("NAMESPACE", "RUN", "QUEUE", "STATE", "PLACE", "PODS", "SIZE", "AGE", "TASK")
@@ -94,8 +100,14 @@ def add_describe_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def describe_run(args: argparse.Namespace) -> int:
-    """Show a run's state, why it waits, and what has happened to it."""
-    run = common.with_cluster(args, lambda cluster: common.find_run(cluster, args))
+    """Show a run's state, why it waits or how far it is, and what has happened to it."""
+
+    async def read(cluster: Cluster) -> Description:
+        return await with_timeout(
+            with_start_estimate(cluster, await common.find_run(cluster, args))
+        )
+
+    run = common.with_cluster(args, read)
     if args.output == "json":
         common.print_json(run)
         return 0
@@ -125,7 +137,17 @@ def _facts(run: Description) -> dict[str, object]:
         "Place": run.place,
         "Why": run.explanation,
         "Kueue says": run.needs and run.message,
+        "Start": run.start,
+        "Progress": _progress(run),
+        "Reserved": run.reserved_hours and describe_hours(run.reserved_hours),
+        "Used": run.measurement and describe_use(run.measurement),
     }
+
+
+def _progress(run: Description) -> str | None:
+    if not (run.measurement and run.progress) or run.is_over:
+        return None
+    return f"{run.progress}, as of {duration(time.time() - run.measurement.at)} ago"
 
 
 def add_logs_arguments(parser: argparse.ArgumentParser) -> None:

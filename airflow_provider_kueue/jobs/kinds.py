@@ -34,4 +34,8 @@ def application_id(kind: str, workload_uid: str, attempt: int) -> str:
 
 def kind_of(application_id: str | None) -> Kind:
     """Results and histories outlast the plan, and record the kind in their application id."""
-    return _KINDS.get((application_id or "").rpartition("-")[0], Kind())
+    return kind_named((application_id or "").rpartition("-")[0])
+
+
+def kind_named(name: str) -> Kind:
+    return _KINDS.get(name, Kind())

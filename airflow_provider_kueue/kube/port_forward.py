@@ -21,7 +21,9 @@ _CONNECT_TIMEOUT = 10
 
 
 @asynccontextmanager
-async def local_port(relay: Relay, on_error: Callable[[ClusterError], None]) -> AsyncIterator[int]:
+async def local_port(
+    relay: Relay, on_error: Callable[[ClusterError], None], port: int = 0
+) -> AsyncIterator[int]:
     """Leaving the block closes the port and every connection to it."""
     connections: set[asyncio.Task[None]] = set()
 
@@ -38,7 +40,10 @@ async def local_port(relay: Relay, on_error: Callable[[ClusterError], None]) -> 
         connections.add(task := asyncio.create_task(carry(reader, writer)))
         task.add_done_callback(connections.discard)
 
-    server = await asyncio.start_server(accept, "127.0.0.1", 0)
+    try:
+        server = await asyncio.start_server(accept, "127.0.0.1", port)
+    except OSError as error:
+        raise ClusterError(f"can't listen on port {port} of 127.0.0.1: {error.strerror}") from None
     try:
         yield server.sockets[0].getsockname()[1]
     finally:

@@ -77,6 +77,9 @@ class Watch(Generic[T]):
     def get(self, uid: str) -> T | None:
         return self._by_uid.get(uid)
 
+    def all(self) -> list[T]:
+        return list(self._by_uid.values())
+
     @contextmanager
     def subscribe(self, run: str | None, listener: Listener[T]) -> Iterator[None]:
         """Tell the listener of one run's objects, or of all: those known now, then each change."""

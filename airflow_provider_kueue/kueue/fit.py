@@ -4,6 +4,7 @@ It only explains. Kueue alone decides, and also knows of nodes, preemption and a
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -21,6 +22,10 @@ from airflow_provider_kueue.kueue.quota import FlavorResource, Quota, QuotaHolde
 from airflow_provider_kueue.kueue.workloads import Workload
 
 Room = Callable[[FlavorResource], Decimal]
+Amounts = Mapping[tuple[str, str], int]
+"""By flavor and resource, in thousandths: exact, and quick to add many times."""
+Options = Sequence[Sequence[Amounts]]
+"""For each pod set and resource group, what it would take of each flavor that suits it."""
 
 _POD_SET = re.compile(r"couldn't assign flavors to pod set (\S+): ")
 _SHORT = re.compile(
@@ -236,6 +241,40 @@ def never_fits(workload: Workload, quota: Quota, beside: Workload | None = None)
             yield bool(found) and all(each.room for each in found)
 
     return quota.knows_its_room and any(too_large())
+
+
+def options_of(workload: Workload, quota: Quota) -> Options:
+    return [
+        [
+            {(name, resource): _thousandths(it) for resource, it in share.items()}
+            for name in (flavor["name"] for flavor in group["flavors"])
+            if not _objection(demand, name, quota.flavors.get(name, {}))
+        ]
+        for demand in demands_of(workload)
+        for group in quota.holder.groups
+        if (share := _share(demand, group))
+    ]
+
+
+def reserved_by(workload: Workload) -> Amounts:
+    """Less the quota of the pods that it has reclaimed."""
+    reclaimed = {it["name"]: it["count"] for it in workload.status.get("reclaimablePods") or ()}
+    amounts = Counter[tuple[str, str]]()
+    for each in workload.status["admission"]["podSetAssignments"]:
+        count = each.get("count") or 1
+        share = Decimal(count - reclaimed.get(each["name"], 0)) / count
+        for resource, flavor in (each.get("flavors") or {}).items():
+            total = parse_quantity((each.get("resourceUsage") or {}).get(resource, 0))
+            amounts[flavor, resource] += _thousandths(total * share)
+    return amounts
+
+
+def room_in(queue: QuotaHolder, room: Room) -> Amounts:
+    return {(key.flavor, key.resource): _thousandths(room(key)) for key in queue.flavor_resources}
+
+
+def _thousandths(amount: Decimal) -> int:
+    return round(amount * 1000)
 
 
 def _total(demands: list[Demand], key: FlavorResource) -> Decimal:

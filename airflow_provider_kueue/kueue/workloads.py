@@ -115,6 +115,11 @@ class Workload:
         return bool(self.status.get("admission"))
 
     @property
+    def is_queued(self) -> bool:
+        """Whether it waits for quota, and Kueue may give it some."""
+        return self.active and not (self.has_quota or self.deleting or self.holding("Finished"))
+
+    @property
     def past_seconds_field(self) -> str:
         """The status field that sums the time of earlier admissions. v1beta1 misspells it."""
         spelling = "Exexcution" if self.api_version.endswith("v1beta1") else "Execution"

@@ -8,8 +8,9 @@ from airflow_provider_kueue.kube.objects import duration
 from airflow_provider_kueue.reconcile.admission import explain_wait
 from airflow_provider_kueue.reconcile.view import View
 from airflow_provider_kueue.state.record import Admission
-from airflow_provider_kueue.state.report import Report
+from airflow_provider_kueue.state.report import Report, Summary
 from airflow_provider_kueue.state.run import RunWorkload
+from airflow_provider_kueue.state.usage import describe_hours, describe_use
 
 _REPEAT_AFTER = 60
 _NUMBER = re.compile(r"[\d.]+\w*")
@@ -56,6 +57,8 @@ class ProgressLog:
             f"{duration(result['seconds_queued'])} queued, "
             f"{duration(result['seconds_running'])} running"
         )
+        if summary := report.summary:
+            self._log_usage(summary)
         if not verdict.succeeded:
             self._log.warning("Failed (%s; %s). %s", verdict.reason, times, verdict.message)
             return
@@ -63,6 +66,11 @@ class ProgressLog:
         for role, counts in result["pods"].items():
             if counts["lost"]:
                 self._log.warning("The job lost %s %s pod(s) on the way", counts["lost"], role)
+
+    def _log_usage(self, run: Summary) -> None:
+        if run.reserved_hours and (reserved := describe_hours(run.reserved_hours)):
+            used = describe_use(run.measurement) if run.measurement else ""
+            self._log.info("Reserved %s%s", reserved, f". Used {used}" if used else "")
 
     def _log_pods(
         self, view: View, workload: RunWorkload, admission: Admission, now: float

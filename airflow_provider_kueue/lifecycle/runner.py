@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from airflow_provider_kueue.kube.pacing import Backoff, retry
 from airflow_provider_kueue.kube.watch import Listener, Watch
 from airflow_provider_kueue.lifecycle import reads
 from airflow_provider_kueue.lifecycle.cluster import Cluster
+from airflow_provider_kueue.lifecycle.measuring import Measuring
 from airflow_provider_kueue.lifecycle.pod_logs import PodLogMode, PodLogs
 from airflow_provider_kueue.lifecycle.progress_log import Log, ProgressLog
 from airflow_provider_kueue.reconcile.actions import Action, Query, Reread, Write, WriteRecord
@@ -25,6 +26,7 @@ from airflow_provider_kueue.reconcile.view import Channel, View
 from airflow_provider_kueue.state.record import Verdict
 from airflow_provider_kueue.state.report import Report
 from airflow_provider_kueue.state.run import RunRef, RunWorkload
+from airflow_provider_kueue.state.usage import Progress
 
 Goal = Callable[[View], bool]
 """How far a runner takes a run. A run that is over has reached every goal."""
@@ -69,12 +71,21 @@ class Runner:
         pod_log: PodLogMode = "live",
         log_is_masked: bool = False,
         before_start: Callable[[], Awaitable[None]] | None = None,
+        while_queued: Callable[[RunRef], Coroutine[None, None, None]] | None = None,
+        show_progress: Callable[[Progress], None] | None = None,
     ) -> None:
-        """`before_start` is awaited before each admission is acted on. It may raise."""
+        """`before_start` is awaited before each admission is acted on. It may raise.
+
+        `while_queued` runs beside each wait for quota. A runner that follows the pod's log also
+        measures the job; for `show_progress`, see `Measuring`.
+        """
         self._cluster = cluster
         self._view = View(ref)
         self._progress = ProgressLog(log)
         self._pod_logs = PodLogs(cluster, log, pod_log, log_is_masked=log_is_masked)
+        self._measuring = Measuring(cluster, log, show_progress) if pod_log == "live" else None
+        self._while_queued = while_queued
+        self._waiting: asyncio.Task[None] | None = None
         self._before_start = before_start
         self._may_start = False
         self._changed = asyncio.Event()
@@ -107,12 +118,19 @@ class Runner:
                     await pods.listed()
                     await self._loop(goal, workloads)
                 report = Report.of(
-                    view.ref, view.workload, view.pods.values(), gone=view.workload_gone
+                    view.ref,
+                    view.workload,
+                    view.pods.values(),
+                    gone=view.workload_gone,
+                    measurement=self._measuring.latest if self._measuring else None,
                 )
                 if report.verdict:
                     await self._pod_logs.drain(view)
             finally:
                 self._pod_logs.stop()
+                self._follow_wait(is_queued=False)
+                if self._measuring:
+                    self._measuring.stop()
         self._progress.log_outcome(report)
         return report
 
@@ -130,6 +148,9 @@ class Runner:
                 raise error
             self._progress.log_changes(view, now)
             self._pod_logs.follow(view)
+            self._follow_wait(is_queued=bool(view.workload and view.workload.is_queued))
+            if self._measuring:
+                self._measuring.follow(view)
             decision = decide(view, now)
             if self._before_start and not self._may_start and self._admits(decision.actions):
                 await self._before_start()
@@ -146,6 +167,13 @@ class Runner:
             with suppress(TimeoutError):
                 async with asyncio.timeout(decision.wake_at and decision.wake_at - now):
                     await self._changed.wait()
+
+    def _follow_wait(self, *, is_queued: bool) -> None:
+        if is_queued and self._while_queued and not self._waiting:
+            self._waiting = asyncio.create_task(self._while_queued(self._view.ref))
+        elif self._waiting and not is_queued:
+            self._waiting.cancel()
+            self._waiting = None
 
     def _watch_shared_run(self, workloads: Watch[RunWorkload]) -> None:
         """Only the run's own Workload says whether there is one."""

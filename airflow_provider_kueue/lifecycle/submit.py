@@ -54,7 +54,12 @@ async def submit(
     pod_sets.check(spec)
     setting = await retry(lambda: preflight.check(cluster, spec), _TIMEOUT)
     plan = manifests.plan_for(spec, policy, origin, setting.growth_priorities)
-    if origin and (earlier := await reattach(cluster, spec, policy, origin, log)):
+    # A try's first run has dealt with the earlier tries.
+    if (
+        origin
+        and not origin.is_second_run
+        and (earlier := await reattach(cluster, spec, policy, origin, log))
+    ):
         log.info("Reattached to Workload %s, which an earlier try left", earlier.name)
         return earlier
     await preflight.check_driver_account(cluster, spec)

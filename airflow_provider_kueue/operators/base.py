@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
     from airflow_provider_kueue.jobs.common.job import Defaults
     from airflow_provider_kueue.kueue.roles import RunSpec
-    from airflow_provider_kueue.runtime.worker import OperatorWorker, RunningTask, Worker
+    from airflow_provider_kueue.runtime.operator_worker import OperatorWorker
+    from airflow_provider_kueue.runtime.worker import RunningTask, Worker
 
 W = TypeVar("W", bound="Worker")
 WaitUntil = Literal["finished", "admitted", "submitted"]
@@ -188,18 +189,24 @@ class RunOperator(RunTask):
     ) -> Any:
         """Also where the task resumes after waiting for a shared run or a ResourceQuota."""
         with self._new_worker(context) as worker:
-            worker.submit(partial(self._build_spec, context), started_at or time.time())
+            worker.submit(started_at or time.time())
         return worker.return_value
 
+    @property
+    def _is_autosized(self) -> bool:
+        return False
+
     def _worker_class(self) -> "type[OperatorWorker]":
-        from airflow_provider_kueue.runtime.worker import OperatorWorker
+        from airflow_provider_kueue.runtime.operator_worker import OperatorWorker
 
         return OperatorWorker
 
     def _new_worker(self, context: Context) -> "OperatorWorker":
-        from airflow_provider_kueue.runtime.worker import Submission
+        from airflow_provider_kueue.runtime.operator_worker import Submission
 
         submission = Submission(
+            build_spec=partial(self._build_spec, context),
+            autosize=self._is_autosized,
             conn_id=self.kubernetes_conn_id,
             namespace=self.namespace,
             policy=self._policy(),

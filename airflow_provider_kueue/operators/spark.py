@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow_provider_kueue.compat import conf as airflow_conf
 from airflow_provider_kueue.config import option
+from airflow_provider_kueue.exceptions import KueueSpecError
 from airflow_provider_kueue.jobs.spark.models import Dependencies, Driver, Executor
 from airflow_provider_kueue.operators.base import RunOperator
 from airflow_provider_kueue.operators.group import SharedRunGroup, UsesSharedRun, group_id_of
@@ -51,6 +52,8 @@ class KueueSparkDriverOperator(UsesSharedRun, JobFileOperator):
     :param spark_defaults: A partial job that fills in what the task doesn't say: a file's name or
         a dict, in any form of `application_file` or with these arguments as its keys. It is laid
         over the connection's `spark_defaults`, and that over ``[kueue] spark_defaults``.
+    :param autosize: Reserve the memory that the task's recent runs needed, and never more than it
+        declares. A run that then is short of memory runs again at the declared size.
     :param cluster: The `KueueSparkCluster` that the task is inside. The job's executors run on its
         workers, so it reserves only its driver.
     :param openlineage_inject_parent_job_info: Name the task as the parent of the job's OpenLineage
@@ -90,6 +93,7 @@ class KueueSparkDriverOperator(UsesSharedRun, JobFileOperator):
         proxy_user: str | None = None,
         application_file: str | PathLike[str] | Mapping[str, Any] | None = None,
         spark_defaults: str | PathLike[str] | Mapping[str, Any] | None = None,
+        autosize: bool = False,
         cluster: SharedRunGroup | None = None,
         openlineage_inject_parent_job_info: bool | None = None,
         openlineage_inject_transport_info: bool | None = None,
@@ -101,6 +105,9 @@ class KueueSparkDriverOperator(UsesSharedRun, JobFileOperator):
             self.spark_executor = without_models(spark_executor)
             kwargs |= {"executor": executor} if executor else {}
         super().__init__(**kwargs)
+        if not isinstance(autosize, bool):
+            raise KueueSpecError(f"autosize: must be True or False, not {autosize!r}")
+        self.autosize = autosize
         self.image = image
         self.application = application
         self.application_code = application_code
@@ -139,6 +146,10 @@ class KueueSparkDriverOperator(UsesSharedRun, JobFileOperator):
                 self.kubernetes_conn_id, self._site_sources = run.request.kubernetes_conn_id, None
         return super().submit_again(context, event, started_at)
 
+    @property
+    def _is_autosized(self) -> bool:
+        return self.autosize and self.wait_until == "finished"
+
     def _read_job(self, context: Context) -> SparkTranslator:
         from airflow_provider_kueue.jobs.clusters.joining import join_cluster
         from airflow_provider_kueue.jobs.spark.job import APP_NAME, SparkJob
@@ -150,6 +161,9 @@ class KueueSparkDriverOperator(UsesSharedRun, JobFileOperator):
         job.keeps_pods = self.keep_pods != "never"
         task_limit = self.execution_timeout if self.wait_until == "finished" else None
         job.has_time_limit = bool(self._policy().timeouts.run or task_limit)
+        if self.autosize and not self._is_autosized:
+            reason = "ignored: only a task that waits for its job to end can run it again"
+            job.findings.warn("autosize", reason, added=True)
         job.imply(APP_NAME, self.task_id, "task_id")
         with job.findings.at("application_file"):
             self._load_job_file(context)

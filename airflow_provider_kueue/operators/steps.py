@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _FOR_AN_APPLICATION = ("application", "application_code", "application_args", "java_class")
 _FOR_A_RUN = (
     *("queue_name", "namespace", "priority_class", "timeouts", "image", "driver", "spark_executor"),
-    *("env_vars", "dependencies", "proxy_user", "application_file", "spark_defaults"),
+    *("env_vars", "dependencies", "proxy_user", "application_file", "spark_defaults", "autosize"),
 )
 
 

@@ -37,6 +37,7 @@ from airflow_provider_kueue.runtime.payloads import (
     TRIGGER_ENDED_XCOM,
     TrackRequest,
 )
+from airflow_provider_kueue.runtime.task_history import TaskHistory
 from airflow_provider_kueue.runtime.task_states import ENDED, Task, origin_of, read_states, state_of
 from airflow_provider_kueue.state.formats import UnreadableError
 from airflow_provider_kueue.state.report import Report
@@ -66,6 +67,7 @@ class WorkerCleanup:
         ti: Any,
         log: Log,
         connection: Callable[[str | None], KubernetesConnection],
+        history: TaskHistory,
         *,
         has_callbacks: bool,
     ) -> None:
@@ -73,6 +75,7 @@ class WorkerCleanup:
         self._ti = ti
         self._log = log
         self._connection = connection
+        self._history = history
         self._has_callbacks = has_callbacks
         self._run: TrackRequest | None = None
         self._cancelled: TrackRequest | None = None
@@ -167,9 +170,9 @@ class WorkerCleanup:
         if report is None:
             return
         try:
-            emit_run_metrics(report, self._ti.dag_id, self._ti.task_id)
             if report.summary:
-                self._ti.xcom_push(HISTORY_XCOM, report.summary.model_dump(mode="json"))
+                self._history.keep(report.summary)
+            emit_run_metrics(report, self._ti.dag_id, self._ti.task_id)
         except Exception as error:  # It must not change the task's verdict.
             self._log.warning("The run's history could not be kept: %r", error)
 
@@ -233,7 +236,10 @@ async def on_trigger_killed(arguments: dict[str, Any], instance: Any, log: Log) 
     if report:  # No worker will resume the task and report this.
         emit_run_metrics(report, task.dag_id, task.task_id)
         if state in ENDED and report.summary:
-            await _push(task, HISTORY_XCOM, report.summary.model_dump(mode="json"))
+            history = report.summary.model_dump(mode="json")
+            if report.summary.origin and report.summary.origin.is_second_run:
+                history["first_run"] = await _pull(task, HISTORY_XCOM)
+            await _push(task, HISTORY_XCOM, history)
 
 
 async def on_trigger_ended_early(task: Task) -> None:
@@ -267,7 +273,11 @@ async def _resumes(run: TrackRequest, task: Task) -> bool:
 
 
 async def _has_trigger_ended(task: Task) -> bool:
-    return bool(await sync_to_async(XCom.get_one)(key=TRIGGER_ENDED_XCOM, **task._asdict()))
+    return bool(await _pull(task, TRIGGER_ENDED_XCOM))
+
+
+async def _pull(task: Task, key: str) -> Any:
+    return await sync_to_async(XCom.get_one)(key=key, **task._asdict())
 
 
 async def _push(task: Task, key: str, value: object) -> None:

@@ -1,6 +1,7 @@
 """What a task stores in Airflow about its run: its XComs, and the arguments of its trigger."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, Literal, Self
 
 from pydantic import Field
@@ -13,6 +14,7 @@ from airflow_provider_kueue.state.formats import FORMAT, Frozen, check_format
 from airflow_provider_kueue.state.record import Verdict
 from airflow_provider_kueue.state.report import Report
 from airflow_provider_kueue.state.run import RunRef
+from airflow_provider_kueue.status.wait_log import log_wait
 
 # The `TrackRequest`. Airflow drops a deferral's own arguments when it fails the trigger.
 RUN_XCOM = "kueue_run"
@@ -73,6 +75,7 @@ class TrackRequest(Frozen):
             log,
             pod_log=pod_log,
             before_start=before_start,
+            while_queued=partial(log_wait, cluster, log),
             log_is_masked=log_is_masked,
         )
         if self.deadline is not None:

@@ -13,7 +13,7 @@ from airflow_provider_kueue.kube.pacing import retry
 from airflow_provider_kueue.kueue.well_known import parse_pod
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.masking import RunMasks
-from airflow_provider_kueue.runtime.worker import OperatorWorker
+from airflow_provider_kueue.runtime.operator_worker import OperatorWorker
 from airflow_provider_kueue.state.formats import check_format
 from airflow_provider_kueue.state.record import Verdict
 from airflow_provider_kueue.state.report import Report

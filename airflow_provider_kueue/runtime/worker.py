@@ -1,4 +1,4 @@
-"""What a task does on a worker: it submits a run, tracks it, and takes its verdict.
+"""What a task does on a worker: it tracks a run, and takes its verdict.
 
 What becomes of the run when the task ends is in `cleanup.py`.
 """
@@ -8,7 +8,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, Self, TypeVar
@@ -24,33 +24,24 @@ from airflow_provider_kueue.exceptions import (
     KueueSpecError,
     as_task_errors,
 )
-from airflow_provider_kueue.kube.errors import ClusterError, QuotaExceededError
-from airflow_provider_kueue.kube.names import is_dns_label
-from airflow_provider_kueue.kube.objects import duration
-from airflow_provider_kueue.kueue import pod_sets
-from airflow_provider_kueue.kueue.roles import RunSpec, SpecError
+from airflow_provider_kueue.kube.errors import ClusterError
+from airflow_provider_kueue.kueue.roles import SpecError
 from airflow_provider_kueue.lifecycle.cluster import Cluster, ClusterCall
-from airflow_provider_kueue.lifecycle.pod_logs import read_failure_excerpt
-from airflow_provider_kueue.lifecycle.submit import submit
-from airflow_provider_kueue.lifecycle.uploads import upload_all
 from airflow_provider_kueue.runtime.cleanup import WorkerCleanup
 from airflow_provider_kueue.runtime.connection import read_connection
 from airflow_provider_kueue.runtime.payloads import RUN_XCOM, TIMED_OUT, TRIGGER_GRACE, TrackRequest
-from airflow_provider_kueue.runtime.storage import open_storage
-from airflow_provider_kueue.runtime.task_states import ENDED, origin_of
+from airflow_provider_kueue.runtime.task_history import TaskHistory
+from airflow_provider_kueue.runtime.task_states import ENDED
 from airflow_provider_kueue.state.formats import check_format
-from airflow_provider_kueue.state.policy import Policy
 from airflow_provider_kueue.state.record import CANCELLED_BY_USER, Verdict
 from airflow_provider_kueue.state.report import Report
 from airflow_provider_kueue.state.result import RunResult
-from airflow_provider_kueue.state.run import RunRef
+from airflow_provider_kueue.status.failures import Failure, explain_failure
 
 if TYPE_CHECKING:
     from airflow.triggers.base import BaseTrigger
 
 T = TypeVar("T")
-
-_RESOURCE_QUOTA_INTERVAL = timedelta(seconds=15)
 
 
 class RunningTask(NamedTuple):
@@ -77,8 +68,9 @@ class Worker(ABC):
         self._current_call: ClusterCall[Any] | None = None
         self._killed = False
         self._result: RunResult | None = None
+        self._history = TaskHistory(context, task.log)
         self.cleanup = WorkerCleanup(
-            self._ti, task.log, self._connection, has_callbacks=has_callbacks
+            self._ti, task.log, self._connection, self._history, has_callbacks=has_callbacks
         )
 
     @property
@@ -200,131 +192,48 @@ class Worker(ABC):
     def _take_verdict(self, report: Report) -> RunResult:
         """Return the run's result, or raise if it has failed."""
         assert self.cleanup.run
-        conn_id, verdict = self.cleanup.run.kubernetes_conn_id, report.verdict
-        result: RunResult = report.result | {"kubernetes_conn_id": conn_id}
+        run, verdict = self.cleanup.run, report.verdict
+        result: RunResult = report.result | {"kubernetes_conn_id": run.kubernetes_conn_id}
         self._result = result
         if verdict is None:
             return result
-        excerpt = "" if verdict.succeeded else self._failure_excerpt(report.ref, verdict)
+        failure = None if verdict.succeeded else self._explain(report, verdict)
+        if report.summary:
+            summary = self._history.complete(report.summary, failure.cause if failure else None)
+            report = report.model_copy(update={"summary": summary})
+            if hours := summary.try_hours:
+                result["reserved_hours"] = hours
         self.cleanup.on_verdict(report)
-        if verdict.succeeded:
+        if failure is None:
             return result
+        if second := self._run_again(run, report, failure):
+            return second
         if self._task.do_xcom_push and self.return_value is result:
             self._ti.xcom_push("return_value", result)
-        raise self._error_for(verdict, excerpt)
+        raise self._error_for(verdict, failure)
 
-    def _failure_excerpt(self, ref: RunRef, verdict: Verdict) -> str:
-        pod, container, masked = verdict.pod, verdict.container, self._has_job
-        if pod and container:
-            with suppress(ClusterError):
-                return self._call(
-                    lambda it: read_failure_excerpt(it.api, ref, pod, container, is_masked=masked)
-                )
-        return ""
+    def _explain(self, report: Report, verdict: Verdict) -> Failure:
+        with suppress(ClusterError):
+            return self._call(lambda it: explain_failure(it.api, report, is_masked=self._has_job))
+        return Failure(verdict.message)
 
-    def _error_for(self, verdict: Verdict, excerpt: str) -> BaseException:
+    def _run_again(self, run: TrackRequest, report: Report, failure: Failure) -> RunResult | None:
+        """The result of a second run, if the failure calls for one."""
+        return None
+
+    def _error_for(self, verdict: Verdict, failure: Failure) -> BaseException:
         if verdict.reason == TIMED_OUT["execution_timeout"]:
             return AirflowTaskTimeout(verdict.message)
         if verdict.reason == TIMED_OUT["timeout"]:
             return AirflowSensorTimeout(verdict.message)
         if verdict.fault == "spec":
-            return KueueSpecError(verdict.message + excerpt)
+            return KueueSpecError(str(failure))
         if verdict.reason == CANCELLED_BY_USER:
             return FinalInfrastructureError(verdict.message)
         application = verdict.fault == "application"
         if self._has_job:
             kind = KueueApplicationError if application else KueueInfrastructureError
-            return kind(verdict.message + excerpt)
-        advice = f". To run the job again, clear the task that submits it{excerpt}"
+            return kind(str(failure))
+        headline = f"{failure.headline}. To run the job again, clear the task that submits it"
         final = FinalApplicationError if application else FinalInfrastructureError
-        return final(verdict.message + advice)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Submission:
-    """An operator's arguments, apart from the job itself."""
-
-    conn_id: str | None
-    namespace: str | None
-    policy: Policy
-    wait_until: str
-    deferrable: bool
-    sensors: list[str]
-
-
-class OperatorWorker(Worker):
-    _has_job = True
-
-    def __init__(self, running: RunningTask, submission: Submission) -> None:
-        super().__init__(running)
-        self._submission = submission
-
-    def submit(self, build_spec: Callable[..., RunSpec], started_at: float) -> RunResult:
-        given, origin = self._submission, origin_of(self._ti)
-        if origin.try_number > 1:
-            self._infer_run()  # From here on, a failure cancels what earlier tries left.
-        defaults = self._connection(given.conn_id).defaults(given.namespace)
-        spec = build_spec(name=origin.run_name, defaults=defaults)
-        pod_sets.check(spec)
-        for warning in spec.warnings:
-            self._log.warning("%s", warning)
-        upload_all(spec.uploads, open_storage, self._log)
-
-        limit = self._task.execution_timeout
-        run = TrackRequest(
-            kubernetes_conn_id=given.conn_id,
-            namespace=spec.namespace,
-            workload=origin.run_name,
-            until="finished" if given.wait_until == "finished" else "admitted",
-            deadline=started_at + limit.total_seconds() if limit else None,
-            sensors=given.sensors,
-        )
-        self.cleanup.own(run)
-        while True:
-            try:
-                workload = self._call(lambda it: submit(it, spec, given.policy, self._log, origin))
-                break
-            except QuotaExceededError as error:
-                self._wait_for_resource_quota(error, started_at)
-            except SpecError:
-                if origin.try_number == 1:
-                    self.cleanup.own(None)  # A refused submission leaves nothing behind.
-                raise
-
-        run = run.about(workload.ref)
-        self.cleanup.own(run)
-        report = Report.of(workload.ref, workload)
-        self._result = report.result
-        if given.wait_until != "submitted":
-            return self._track(run, deferred=given.deferrable)
-        self._save_run_xcom(run)
-        return self._take_verdict(report)
-
-    def _infer_run(self) -> None:
-        conn_id, name = self._submission.conn_id, origin_of(self._ti).run_name
-        namespace = self._connection(conn_id).defaults(self._submission.namespace).namespace
-        if is_dns_label(namespace):
-            run = TrackRequest(kubernetes_conn_id=conn_id, namespace=namespace, workload=name)
-            self.cleanup.own(run)
-
-    def _wait_for_resource_quota(self, error: QuotaExceededError, started_at: float) -> None:
-        """Nothing exists yet, so the wait holds no quota. Deferred, it holds no worker either."""
-        limits = {
-            "timeouts.startup": self._submission.policy.timeouts.startup,
-            "execution_timeout": self._task.execution_timeout,
-        }
-        pause = _RESOURCE_QUOTA_INTERVAL
-        for name, limit in limits.items():
-            if limit is not None:
-                pause = min(pause, limit - timedelta(seconds=time.time() - started_at))
-                if pause <= timedelta(0):
-                    raise ClusterError(
-                        f"The namespace had no room within {name} ({duration(limit)}): {error}"
-                    )
-        self._log.warning("Waiting for room in the namespace's ResourceQuota: %s", error)
-        if self._submission.deferrable:
-            from airflow.providers.standard.triggers.temporal import TimeDeltaTrigger
-
-            trigger, resume = TimeDeltaTrigger(pause), {"started_at": started_at}
-            self._task.defer(trigger=trigger, method_name="submit_again", kwargs=resume)
-        time.sleep(pause.total_seconds())
+        return final(str(replace(failure, headline=headline)))

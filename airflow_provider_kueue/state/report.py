@@ -83,6 +83,8 @@ class Summary(Frozen):
     seconds_queued: float | None = None
     seconds_running: float | None = None
     """These two leave out a wait or an admission that still lasts."""
+    seconds_held: float | None = None
+    """For how long the last attempt has held quota, until its pods had stopped."""
     reserved_hours: ReservedHours | None = None
     measurement: Measurement | None = None
     # The task adds these when it takes the verdict.
@@ -112,6 +114,7 @@ class Summary(Frozen):
             history.append(Event(serial=serial, at=verdict.at, kind="ended", text=verdict.message))
         finished = workload.holding("Finished")
         over = bool(verdict or finished)
+        admission, until = record.admission, finished.began(now) if finished else now
         verdict = verdict or record.verdict
         state, message = _ending(verdict, over) if verdict else _progress(workload, pods)
         return cls(
@@ -133,7 +136,8 @@ class Summary(Frozen):
             evictions=record.reruns + bool(verdict and verdict.reason == "Evicted"),
             seconds_queued=round(record.seconds_queued, 1),
             seconds_running=round(record.seconds_running, 1),
-            reserved_hours=record.reservation.hours(finished.began(now) if finished else now),
+            seconds_held=round(max(0, until - admission.started_at), 1) if admission else None,
+            reserved_hours=record.reservation.hours(until),
             measurement=measurement or workload.measurement,
         )
 
@@ -148,6 +152,23 @@ class Summary(Frozen):
     @property
     def is_over(self) -> bool:
         return self.state in ("succeeded", "failed")
+
+    @property
+    def ended_at(self) -> float:
+        """When it got its verdict, if it is over."""
+        return self.history[-1].at if self.history else self.submitted_at
+
+    @property
+    def try_hours(self) -> ReservedHours | None:
+        """What the whole try has reserved."""
+        own, first = self.reserved_hours, self.first_run and self.first_run.reserved_hours
+        if not (own and first):
+            return own
+        return ReservedHours(
+            cpu=round(own["cpu"] + first["cpu"], 6),
+            memory=round(own["memory"] + first["memory"], 6),
+            gpu=round(own["gpu"] + first["gpu"], 6),
+        )
 
     @property
     def progress(self) -> Progress | None:

@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import Field
 
+from airflow_provider_kueue.kube.quantities import amount
 from airflow_provider_kueue.state.formats import FORMAT, Frozen
 from airflow_provider_kueue.state.result import ReservedHours
 
@@ -85,10 +86,11 @@ class Measurement(Frozen):
     peaks: dict[str, Peaks] = Field(default_factory=dict)
     """By role, over all attempts."""
     slot_seconds: float = 0
-    """For how long this attempt's executors could have run tasks, summed over their cores."""
+    """For how long the executors could have run tasks, summed over their cores and all attempts."""
     task_seconds: float = 0
     """For how much of that they did."""
-    gc_seconds: float = 0
+    gc_share: float = 0
+    """Of the time of this attempt's tasks, the share that went to garbage collection."""
 
     @property
     def cores_busy(self) -> float | None:
@@ -99,3 +101,23 @@ class Measurement(Frozen):
     @property
     def peak_memory(self) -> dict[str, int]:
         return {role: peaks.resident for role, peaks in self.peaks.items() if peaks.resident}
+
+
+def describe_hours(hours: ReservedHours) -> str:
+    units = {"CPU": hours["cpu"], "GiB": hours["memory"], "GPU": hours["gpu"]}
+    parts = (
+        f"{it:,.0f} {unit}-hours" if it >= 100 else f"{it:.3g} {unit}-hours"
+        for unit, it in units.items()
+        if it
+    )
+    return ", ".join(parts)
+
+
+def describe_use(measured: Measurement) -> str:
+    peaks = sorted(measured.peak_memory.items())
+    parts = [
+        f"at most {amount('memory', it // 2**20 * 2**20)} for each {role}" for role, it in peaks
+    ]
+    if measured.cores_busy is not None:
+        parts.append(f"{measured.cores_busy:.0%} of the executors' core time")
+    return ", ".join(parts)

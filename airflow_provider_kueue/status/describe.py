@@ -13,6 +13,7 @@ from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.state.formats import Frozen, UnreadableError
 from airflow_provider_kueue.state.report import Summary
 from airflow_provider_kueue.state.run import RunRef, RunWorkload
+from airflow_provider_kueue.status.estimates import StartEstimate, read_start_estimates
 from airflow_provider_kueue.status.queues import Queue, read_queues
 
 _ROOTS = f"{well_known.RUN},!{well_known.GROWTH_FOR}"
@@ -42,12 +43,16 @@ class Description(Summary):
     """In the ClusterQueue, where the head is 1. None if it doesn't wait, or Kueue doesn't say."""
     queue_length: int | None = None
     needs: tuple[Need, ...] = ()
+    ui_port: int | None = None
+    start: StartEstimate | None = None
+    """Only `with_start_estimate` fills it in, since that reads all of the namespace's runs."""
 
     @classmethod
     def read(cls, workload: RunWorkload, pods: Sequence[Pod], queue: Queue | None) -> Self:
         run = cls.of(workload, pods)
         admitted_by = (workload.status.get("admission") or {}).get("clusterQueue")
         details = {"cluster_queue": admitted_by or (queue and queue.cluster_queue)}
+        details["ui_port"] = workload.plan.ui_port
         if queue and run.state == "queued" and not workload.has_quota:
             details["position"] = queue.positions.get(workload.name)
             details["queue_length"] = queue.length
@@ -79,6 +84,17 @@ async def describe(cluster: Cluster, ref: RunRef) -> Description | None:
     queues = [] if workload.has_quota else await read_queues(cluster, ref.namespace, name)
     pods = await cluster.pods(ref.namespace, selector)
     return Description.read(workload, pods, queues[0] if queues else None)
+
+
+async def with_start_estimate(cluster: Cluster, run: Description) -> Description:
+    if not run.is_waiting:
+        return run
+    if run.state == "suspended" or run.holds_quota:
+        why = "it is suspended" if run.state == "suspended" else "it waits for an admission check"
+        return run.model_copy(update={"start": StartEstimate(why_unknown=why)})
+    start = (await read_start_estimates(cluster, run.namespace)).get(run.workload)
+    unknown = StartEstimate(why_unknown="it is not in a queue")
+    return run.model_copy(update={"start": start or unknown})
 
 
 async def describe_all(

@@ -181,7 +181,10 @@ async def _airflow_permissions(cluster: Cluster, namespace: str, account: Accoun
         )
     if for_sharing:
         finding = f"{who} may not {', '.join(for_sharing + wanted)}"
-        return warning(subject, f"{finding}, so tasks can't use a session or a cluster", RBAC_FIX)
+        lacks = ["tasks can't use a session or a cluster"]
+        if any("portforward" in each for each in for_sharing):
+            lacks.append("jobs' progress and use are not measured")
+        return warning(subject, f"{finding}, so {', and '.join(lacks)}", RBAC_FIX)
     if wanted:
         finding = f"{who} may not {', '.join(wanted)}, so a wait is explained less well"
         return warning(subject, finding, RBAC_FIX)

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 
+from airflow_provider_kueue.jobs.kinds import kind_named
 from airflow_provider_kueue.kube.errors import ClusterError, QuotaExceededError
 from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.kube.quantities import add, amounts
@@ -58,6 +59,13 @@ async def check_job(cluster: Cluster, spec: RunSpec, queue: Queue) -> AsyncItera
             "resources.quotaCheckStrategy to IgnoreUndeclared",
         )
     yield _size(demands, queue)
+    if kind_named(spec.kind).has_spark_ui and not spec.ui_port:
+        yield warning(
+            "The job's Spark UI",
+            "It is off or on a random port, so the job's progress and use are not measured, and "
+            "autosize has nothing to go by",
+            "Remove spark.ui.enabled=false or spark.ui.port=0",
+        )
 
 
 async def _try_pods(cluster: Cluster, pods: list[Json]) -> tuple[Check, dict[str, list[Json]]]:

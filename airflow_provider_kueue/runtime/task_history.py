@@ -1,0 +1,106 @@
+"""What Airflow keeps of a task's runs. A store that fails never changes the task's verdict.
+
+Airflow deletes a task's XComs as each try starts. From 3.3 it has a store that outlasts tries, but
+only within one DAG run. So each try's summary goes to both, and later DAG runs read the XComs.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from airflow.sdk import Context
+
+from airflow_provider_kueue.history import sizing
+from airflow_provider_kueue.lifecycle.progress_log import Log
+from airflow_provider_kueue.runtime.payloads import HISTORY_XCOM
+from airflow_provider_kueue.state.formats import check_format
+from airflow_provider_kueue.state.recent import RecentRuns
+from airflow_provider_kueue.state.report import Cause, Summary
+
+# Airflow finds an earlier XCom by logical date. PostgreSQL sorts a DAG run without one before all
+# others, so under the same key its XCom would hide every later one.
+_RECENT, _RECENT_UNDATED = "kueue_recent", "kueue_recent_undated"
+# Airflow warns of a value above 64 KiB in its store.
+_LARGEST_VALUE = 60_000
+
+
+class TaskHistory:
+    def __init__(self, context: Context, log: Log) -> None:
+        self._ti: Any = context["ti"]
+        self._store: Any = context.get("task_state_store")
+        self._key = _RECENT if context.get("logical_date") else _RECENT_UNDATED
+        self._log = log
+        self._recent: dict[str, RecentRuns] = {}
+
+    def recent_runs(self, task_id: str | None = None) -> RecentRuns:
+        """Of this task, or of another with the same map index."""
+        task_id = task_id or self._ti.task_id
+        if task_id not in self._recent:
+            self._recent[task_id] = RecentRuns()
+            with self._best_effort("The task's earlier runs can't be read"):
+                for stored in filter(None, self._stored_runs(task_id)):
+                    check_format(stored, f"the XCom {_RECENT}")
+                    self._recent[task_id] = self._recent[task_id].merged(RecentRuns(**stored))
+        return self._recent[task_id]
+
+    def first_run(self) -> Summary | None:
+        """The run that has already ended in this try, if one has."""
+        with self._best_effort("The try's first run can't be read"):
+            if stored := self._pull(self._ti.task_id, HISTORY_XCOM):
+                return Summary(**stored)
+        return None
+
+    def complete(self, run: Summary, cause: Cause | None) -> Summary:
+        """Add what only the task knows to the summary of a run that is over, and log the advice."""
+        advice = []
+        if run.state == "succeeded":
+            advice = sizing.advise(run, self.recent_runs().merged(sizing.remember(run)))
+        for each in advice:
+            self._log.warning("%s", each)
+        return self._with_first_run(run).model_copy(update={"cause": cause, "advice": advice})
+
+    def keep(self, run: Summary) -> None:
+        ti, run, news = self._ti, self._with_first_run(run), sizing.remember(run)
+        with self._best_effort("The run's history could not be kept"):
+            ti.xcom_push(HISTORY_XCOM, run.model_dump(mode="json"))
+        with self._best_effort("The run's history will not outlast a retry"):
+            if self._store:
+                self._store.set(f"{HISTORY_XCOM}.{ti.try_number}", _within_limit(run))
+        if not (news.successes or news.shortages):
+            return
+        recent = self._recent[ti.task_id] = self.recent_runs().merged(news)
+        with self._best_effort("Later runs will not learn from this one"):
+            ti.xcom_push(self._key, recent.model_dump(mode="json"))
+            if self._store and news.shortages:
+                self._store.set(_RECENT, recent.model_dump(mode="json"))
+
+    def _with_first_run(self, run: Summary) -> Summary:
+        if run.first_run or not (run.origin and run.origin.is_second_run):
+            return run
+        return run.model_copy(update={"first_run": self.first_run()})
+
+    def _stored_runs(self, task_id: str) -> Iterator[Any]:
+        for key in (_RECENT, _RECENT_UNDATED):
+            yield self._pull(task_id, key, include_prior_dates=True)
+        if self._store and self._ti.try_number > 1 and task_id == self._ti.task_id:
+            yield self._store.get(_RECENT)
+
+    def _pull(self, task_id: str, key: str, **options: bool) -> Any:
+        return self._ti.xcom_pull(task_id, key=key, map_indexes=self._ti.map_index, **options)
+
+    @contextmanager
+    def _best_effort(self, consequence: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._log.warning("%s: %r", consequence, error)
+
+
+def _within_limit(run: Summary) -> dict[str, Any]:
+    """The events' texts are what can make a summary large."""
+    stored = run.model_dump(mode="json")
+    if len(json.dumps(stored)) > _LARGEST_VALUE:
+        for event in (*stored["history"], *(stored["first_run"] or {}).get("history", ())):
+            event["text"] = event["text"][:200]
+    return stored
