@@ -1,5 +1,6 @@
 """The few facts about a pod that a run depends on. Thousands are cached, so the rest is dropped."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
@@ -12,6 +13,14 @@ DEADLINE_EXCEEDED = "DeadlineExceeded"
 DEFAULT_GRACE_SECONDS = 30
 STOP_NOW = 1
 """The active deadline that makes the kubelet stop a pod at once, and keep its log."""
+OOM_KILLED = "OOMKilled"
+EVICTED_FOR_MEMORY, EVICTED_FOR_DISK = "EvictedForMemory", "EvictedForDisk"
+NODE_LOST = ("DeletionByPodGC", "DeletionByTaintManager", "NodeLost", "NodeShutdown")
+"""The reasons that Kubernetes gives a pod whose node has gone, or has stopped answering."""
+
+# The kubelet gives every eviction the same reason. Only its message says what ran short.
+_OF_MEMORY = re.compile(r"low on resource: memory|MemoryPressure")
+_OF_DISK = re.compile(r"ephemeral.(local )?storage|EmptyDir volume|DiskPressure|resource: inodes")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +37,14 @@ class Ending:
     @property
     def succeeded(self) -> bool:
         return self.how == "exited" and self.exit_code == 0
+
+    @property
+    def way(self) -> str:
+        """One word for how it failed, such as `OOMKilled` or `ExitCode52`."""
+        reason = self.reason.partition(" ")[0]
+        if self.how == "exited":
+            return reason if reason == OOM_KILLED else f"ExitCode{self.exit_code}"
+        return way_of_disruption(reason, self.message)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +77,8 @@ class Pod:
     """No container runs, or ever will again."""
     deleted_by: float | None
     """When its grace period ends, if it is being deleted."""
+    disruption: Ending | None = None
+    """Why the cluster means to stop it. On a lost node, its status never says that it has."""
 
     @classmethod
     def parse(cls, raw: Json, run_label: str) -> Self:
@@ -101,6 +120,7 @@ class Pod:
             failure=_pod_failure(status, conditions, bool(exits)) if terminal or exits else None,
             finished=terminal or all_exited,
             deleted_by=parse_time(deleted_by) if deleted_by else None,
+            disruption=_disruption(conditions),
         )
 
     @property
@@ -118,6 +138,15 @@ class Pod:
             return own
         ending = self.failure or own
         return ending or (Ending("disrupted", "NoExitStatus") if self.finished else None)
+
+
+def way_of_disruption(reason: str, message: str) -> str:
+    if reason in ("Evicted", "TerminationByKubelet"):
+        if _OF_MEMORY.search(message):
+            return EVICTED_FOR_MEMORY
+        if _OF_DISK.search(message):
+            return EVICTED_FOR_DISK
+    return "NodeShutdown" if "node shutdown" in message else reason
 
 
 def _deadline(spec: Json, status: Json) -> float | None:
@@ -143,15 +172,22 @@ def _exit(state: Json, deadline: float | None) -> Ending:
 
 
 def _pod_failure(status: Json, conditions: Json, has_exits: bool) -> Ending | None:
-    disruption = conditions.get("DisruptionTarget", {})
-    for source in (status, disruption if disruption.get("status") == "True" else {}):
-        if source.get("reason"):
-            return Ending("disrupted", source["reason"], message=source.get("message", ""))
+    if status.get("reason"):
+        return Ending("disrupted", status["reason"], message=status.get("message", ""))
+    if disruption := _disruption(conditions):
+        return disruption
     if not has_exits:
         for name, ending in _exits(status.get("initContainerStatuses") or ()).items():
             if ending.exit_code:
                 return replace(ending, reason=f"{ending.reason} in init container {name}")
     return None
+
+
+def _disruption(conditions: Json) -> Ending | None:
+    target = conditions.get("DisruptionTarget", {})
+    if target.get("status") != "True" or not target.get("reason"):
+        return None
+    return Ending("disrupted", target["reason"], message=target.get("message", ""))
 
 
 def _running_since(statuses: Sequence[Json]) -> float | None:

@@ -5,10 +5,19 @@ import math
 import re
 from typing import Any
 
-from airflow_provider_kueue.kube.pods import DEADLINE_EXCEEDED, Ending
+from airflow_provider_kueue.kube.pods import (
+    DEADLINE_EXCEEDED,
+    EVICTED_FOR_MEMORY,
+    NODE_LOST,
+    OOM_KILLED,
+    Ending,
+)
 from airflow_provider_kueue.reconcile import time_limit
 from airflow_provider_kueue.reconcile.draft import Draft, VerdictReached
 from airflow_provider_kueue.state.record import Member, Seat, Verdict
+
+HEAP_EXIT = "ExitCode52"
+"""How Spark ends a JVM after an OutOfMemoryError."""
 
 # The kubelet keeps only this much of the message's end.
 _LONGEST_OUTPUT = 4096
@@ -16,6 +25,10 @@ _DEEPEST_OUTPUT = 32
 # Airflow would take an object with one of these for a serialized class, or refuse to store it.
 _RESERVED_KEY = re.compile(r"__(classname|version|data|id|cache)__|__(type|source|var)")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+# The record must fit in an annotation, and there are 255 exit codes.
+_MOST_WAYS = 8
+_LONGEST_WAY = 40
+_ALWAYS_COUNTED = (OOM_KILLED, EVICTED_FOR_MEMORY, HEAP_EXIT)
 
 
 def check_members(draft: Draft) -> None:
@@ -29,7 +42,7 @@ def check_members(draft: Draft) -> None:
             uid = uids.get(member.pod_name(run))
             record.members[position] = member.model_copy(update={"uid": uid})
         elif not member.succeeded:
-            ending = draft.view.ending(member.uid, draft.plan.roles[member.role].container)
+            ending = _ending(draft, member.uid, member.role)
             # When a node fails, Kueue's eviction is the better account of the pod's loss.
             evicted = record.admission and not draft.workload.admitted
             if ending and (ending.how == "exited" or not (evicted or draft.workload.deleting)):
@@ -45,7 +58,7 @@ def free_ended_seats(draft: Draft) -> None:
     record.dismissed = [uid for uid in record.dismissed if not _stopped(draft, uid)]
     for uid, seat in list(record.seats.items()):
         role = draft.plan.roles[seat.role]
-        ending = None if seat.ended_at else draft.view.ending(uid, role.container)
+        ending = None if seat.ended_at else _ending(draft, uid, seat.role)
         if ending:
             _end_seat(draft, uid)
             if role.generated and not record.evicting:
@@ -58,6 +71,16 @@ def end_all_seats(draft: Draft) -> None:
     for uid, seat in draft.record.seats.items():
         if not seat.ended_at:
             _end_seat(draft, uid)
+
+
+def _ending(draft: Draft, uid: str, role: str) -> Ending | None:
+    """The pods of a node that doesn't answer are deleted with no exit, but with a condition."""
+    ending = draft.view.ending(uid, draft.plan.roles[role].container)
+    pod = draft.view.pods.get(uid)
+    is_deleted = ending and ending.how == "deleted"
+    if is_deleted and pod and pod.disruption and pod.disruption.reason in NODE_LOST:
+        return pod.disruption
+    return ending
 
 
 def _end_seat(draft: Draft, uid: str) -> None:
@@ -83,8 +106,7 @@ def _after_exit(draft: Draft, member: Member, ending: Ending) -> Member:
     if ending.succeeded and not role.lead:
         return member.model_copy(update={"succeeded": True})
     if not ending.succeeded:
-        failures = draft.record.tally(member.role).failed + 1
-        draft.count(member.role, failed=failures, last_failure=text)
+        failures = _count_failure(draft, member.role, ending, text)
         if failures <= role.replacements:
             draft.add_event(
                 "warning", f"{text}. Replacement {failures} of {role.replacements} follows"
@@ -119,8 +141,19 @@ def _note_worker_ending(draft: Draft, seat: Seat, ending: Ending) -> None:
     if ending.succeeded or ending.how == "deleted":
         draft.add_event("note", text)
         return
-    draft.count(seat.role, failed=draft.record.tally(seat.role).failed + 1, last_failure=text)
+    _count_failure(draft, seat.role, ending, text)
     draft.add_event("warning", text)
+
+
+def _count_failure(draft: Draft, role: str, ending: Ending, text: str) -> int:
+    """Returns how many of the role's pods have failed."""
+    tally, way = draft.record.tally(role), ending.way[:_LONGEST_WAY]
+    ways = dict(tally.failures)
+    if len(ways) >= _MOST_WAYS and way not in ways and way not in _ALWAYS_COUNTED:
+        way = "Other"
+    ways[way] = ways.pop(way, 0) + 1  # The latest goes last.
+    draft.count(role, failed=tally.failed + 1, last_failure=text, failures=ways)
+    return tally.failed + 1
 
 
 def _worker_failures(draft: Draft) -> str:
