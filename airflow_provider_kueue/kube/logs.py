@@ -117,19 +117,30 @@ class LogReader:
         self.at_end.set()
         return True
 
-    async def tail(self, *, is_complete: bool = True) -> list[Line]:
-        """The last lines. It emits nothing, and may be called during a `read`."""
-        entries = _TAIL_ENTRIES
+    async def tail(
+        self,
+        *,
+        is_complete: bool = True,
+        entries: int = _TAIL_ENTRIES,
+        most_bytes: int = _TAIL_BYTES,
+        whole_lines: bool = False,
+    ) -> list[Line]:
+        """The last lines. It emits nothing, and may be called during a `read`.
+
+        The first may be only the end of a long line, unless `whole_lines` is set.
+        """
         while True:
             splitter, size = _Splitter(shorten=True), 0
             lines: list[Line] = []
-            query = {"tailLines": str(entries), "limitBytes": str(_TAIL_BYTES)}
+            query = {"tailLines": str(entries), "limitBytes": str(most_bytes)}
             async with aclosing(self._chunks(query)) as chunks:
                 async for chunk in chunks:
                     size += len(chunk)
                     lines += splitter.feed(chunk)
-            if size < _TAIL_BYTES or entries == 1:
-                return [*lines, *splitter.flush()] if is_complete else lines
+            if size < most_bytes or entries == 1:
+                lines += splitter.flush() if is_complete else ()
+                may_be_cut = len(lines) > 1 and sum(map(_entries_of, lines)) >= entries
+                return lines[1:] if whole_lines and may_be_cut else lines
             entries = max(1, entries // 8)  # The limit on bytes cuts off the end, not the start.
 
     def is_behind(self, tail: list[Line]) -> bool:
@@ -188,6 +199,10 @@ class LogReader:
 def describe_span(since: bytes, until: bytes) -> str:
     start = f"{_second(since).decode()}Z" if since else "its start"
     return f"from {start} to {f'{_second(until).decode()}Z' if until else 'its end'}"
+
+
+def _entries_of(line: Line) -> int:
+    return 1 + (len(line.text) + line.left_out + len(line.end)) // _LONGEST_LINE
 
 
 def _second(stamp: bytes) -> bytes:

@@ -1,7 +1,9 @@
 """Copies one pod's log into the task's log: masked, within a budget, and always with its end."""
 
 import asyncio
+import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
@@ -42,6 +44,8 @@ _LEEWAY = 0.25
 _LONGEST_END_WAIT = 0.5
 _SHORT_END_BYTES = 4 * 1024
 _VALUE_PREFIX = VALUE_PREFIX.encode()
+# Airflow's UI takes one of these for the start or the end of a group, anywhere in a record.
+_GROUP_MARKER = re.compile(r":(?=:(end)?group::)|#(?=#\[(end)?group\])")
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,16 @@ class LogSource:
 class LogCopy:
     """Reading goes at the pod's pace and writing at the log's, with a `Backlog` between them."""
 
-    def __init__(self, cluster: Cluster, source: LogSource, masks: RunMasks, log: Log) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        source: LogSource,
+        masks: RunMasks,
+        log: Log,
+        on_line: Callable[[bytes], None] = lambda _: None,
+    ) -> None:
+        """`on_line` gets each line as it is read, unmasked."""
+        self._on_line = on_line
         self._source = source
         self._run_masks = masks
         self._masks = Masks()
@@ -114,6 +127,8 @@ class LogCopy:
     def _add(self, entry: Line | Gap) -> None:
         if isinstance(entry, Line) and entry.text.startswith(_VALUE_PREFIX):
             return
+        if isinstance(entry, Line):
+            self._on_line(entry.text)
         self._backlog.add(Omission.of(entry) if isinstance(entry, Gap) else entry, time.monotonic())
         self._has_entries.set()
 
@@ -231,7 +246,7 @@ class LogCopy:
                     texts.append(entry.describe(self._source.pod))
                 else:
                     shown = self._masks.show(entry, starts_midway=is_cut)
-                    texts.append(f"[{self._source.label}] {shown}")
+                    texts.append(f"[{self._source.label}] {without_group_markers(shown)}")
                 is_cut = isinstance(entry, Omission)
             records.append((members, "\n".join(texts)))
         return records
@@ -241,6 +256,19 @@ class LogCopy:
             self._is_after_omission = isinstance(entries[0], Omission)
             (self._log.warning if self._is_after_omission else self._log.info)("%s", text)
             self._backlog.remove(len(entries))
+
+
+def without_group_markers(text: str) -> str:
+    return _GROUP_MARKER.sub(r"\g<0> ", text) if "group" in text else text
+
+
+def write_group(log: Log, title: str, text: str, rate: RateLimit | None = None) -> None:
+    """In one turn of the event loop, so that no other line falls inside. `rate` is charged."""
+    records = f"::group::{title}", without_group_markers(text), "::endgroup::"
+    if rate:
+        rate.reserve(_cost(*records))
+    for record in records:
+        log.info("%s", record)
 
 
 async def wait_for_turn(rate: RateLimit, *records: str) -> None:

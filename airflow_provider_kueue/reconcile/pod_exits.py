@@ -151,7 +151,7 @@ def _count_failure(draft: Draft, role: str, ending: Ending, text: str) -> int:
     ways = dict(tally.failures)
     if len(ways) >= _MOST_WAYS and way not in ways and way not in _ALWAYS_COUNTED:
         way = "Other"
-    ways[way] = ways.pop(way, 0) + 1  # The latest goes last.
+    ways[way] = ways.get(way, 0) + 1
     draft.count(role, failed=tally.failed + 1, last_failure=text, failures=ways)
     return tally.failed + 1
 

@@ -13,6 +13,7 @@ from airflow.sdk.log import mask_secret
 
 from airflow_provider_kueue.compat import AirflowException
 from airflow_provider_kueue.exceptions import KueueApplicationError
+from airflow_provider_kueue.history.causes import Run, find_step_cause
 from airflow_provider_kueue.jobs.common.credentials import secret_name
 from airflow_provider_kueue.jobs.kinds import CONNECT_PORT, CONNECT_TOKEN_KEY, NEEDS_SPARK_4
 from airflow_provider_kueue.jobs.spark.steps.program import describe_failure
@@ -26,7 +27,9 @@ from airflow_provider_kueue.lifecycle.cluster import Cluster, ClusterCall
 from airflow_provider_kueue.lifecycle.masking import read_secret
 from airflow_provider_kueue.lifecycle.progress_log import Log
 from airflow_provider_kueue.runtime.shared_run import SharedRun
+from airflow_provider_kueue.state.report import Summary
 from airflow_provider_kueue.state.run import RunWorkload
+from airflow_provider_kueue.status.failures import Failure
 
 NEEDS_CLIENT = "needs a Spark Connect client on the worker; install airflow-provider-kueue[connect]"
 
@@ -124,7 +127,10 @@ class SessionStep:
         is_unavailable = "StatusCode.UNAVAILABLE" in f"{error} {error.__cause__}"
         if isinstance(error, ClusterError) or is_unavailable or not self._may_reconnect:
             return ClusterError(f"The session can't be reached: {self._connection_error or error}")
-        return KueueApplicationError(describe_failure(error, file))
+        report = describe_failure(error, file)
+        # The cause goes only to the task's log, which Airflow masks.
+        run = Run(roles=Summary.of(self._workload).roles, is_spark=True, may_quote=True)
+        return KueueApplicationError(str(Failure.of(find_step_cause(run, report, None), report)))
 
     def _mark_used(self) -> RunWorkload | None:
         return self._session.call(lambda cluster: shared_runs.mark_used(cluster, self._workload))

@@ -1,18 +1,14 @@
 """A step that is a job of its own: its task returns the step's value, and not the run's result."""
 
-import json
-from contextlib import suppress
 from typing import Any
 
 from airflow_provider_kueue.jobs.kinds import VALUE_PREFIX
 from airflow_provider_kueue.jobs.spark.steps.program import unpack
-from airflow_provider_kueue.kube.errors import ClusterError, NotFoundError, RejectedError
+from airflow_provider_kueue.kube.errors import NotFoundError, RejectedError
 from airflow_provider_kueue.kube.logs import LogReader
-from airflow_provider_kueue.kube.objects import PODS, Json
+from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.kube.pacing import retry
-from airflow_provider_kueue.kueue.well_known import parse_pod
 from airflow_provider_kueue.lifecycle.cluster import Cluster
-from airflow_provider_kueue.lifecycle.masking import RunMasks
 from airflow_provider_kueue.runtime.operator_worker import OperatorWorker
 from airflow_provider_kueue.state.formats import check_format
 from airflow_provider_kueue.state.record import Verdict
@@ -52,13 +48,6 @@ class StepWorker(OperatorWorker):
             return unpack(message, [])
         return self._call(lambda it: _read_from_log(it, ref, verdict, message))
 
-    def _failure_excerpt(self, ref: RunRef, verdict: Verdict) -> str:
-        pod, container = verdict.pod, verdict.container
-        if pod and container:
-            with suppress(ClusterError, ValueError, KeyError, TypeError):
-                return "\n" + self._call(lambda it: _read_failure(it, ref, pod, container))
-        return super()._failure_excerpt(ref, verdict)
-
 
 async def _read_from_log(cluster: Cluster, ref: RunRef, verdict: Verdict, message: Json) -> Any:
     assert verdict.pod
@@ -73,11 +62,3 @@ async def _read_from_log(cluster: Cluster, ref: RunRef, verdict: Verdict, messag
             f"a large one travels in the log of {verdict.pod}, which was deleted or rotated. "
             "Retry the task, or write the value to storage and return its path"
         ) from None
-
-
-async def _read_failure(cluster: Cluster, ref: RunRef, pod: str, container: str) -> str:
-    """What the step's program has said of it. Raises if the driver ended in another way."""
-    found = await cluster.api.find(PODS.path(ref.namespace, pod))
-    ending = parse_pod(found).ending(container) if found else None
-    failure = json.loads(ending.message if ending else "")["failure"]
-    return (await RunMasks(cluster.api, ref, is_masked=True).for_pod(pod)).apply(failure)

@@ -93,7 +93,7 @@ def test_under_old_roles_only_the_output_of_pods_with_a_secret_is_left_out(tenan
     run = submit_with_secret(submit, shape)
 
     plain.story.wait_for("[driver] started")
-    run.story.wait_for("The termination message of worker is left out")
+    run.story.wait_for("The output of worker is left out")
     assert "deploy/rbac.yaml" in run.story.wait_for("The log of job-driver is left out")
     make_exit(tenant, run.driver, 0)
     assert run.finish().result["outcome"] == "succeeded"
@@ -116,7 +116,7 @@ def test_a_huge_line_is_shortened_and_hides_nothing_after_it(tenant):
     script = "head -c 9000000 /dev/zero | tr '\\0' x; echo; echo the real cause; exit 1"
     task = task_of(tenant, script)
 
-    with pytest.raises(KueueApplicationError, match=r"x\nthe real cause$"):
+    with pytest.raises(KueueApplicationError, match=r":\nthe real cause$"):
         task.run()
 
     assert lines_of(task.story)[-1] == "the real cause"

@@ -12,8 +12,10 @@ from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.log_budget import END_BYTES
 from airflow_provider_kueue.lifecycle.log_copy import LogCopy, LogSource
 from airflow_provider_kueue.lifecycle.masking import RunMasks
-from airflow_provider_kueue.lifecycle.pod_logs import read_failure_excerpt
+from airflow_provider_kueue.state.record import Verdict
+from airflow_provider_kueue.state.report import Report
 from airflow_provider_kueue.state.run import RunRef
+from airflow_provider_kueue.status.failures import explain_failure
 from tests.support.loopback import api_answered_by, open_stream, until
 from tests.support.proxy import status
 from tests.support.runs import Story
@@ -126,8 +128,10 @@ async def test_an_end_that_was_rotated_away_is_reported(monkeypatch):
 async def test_the_excerpt_has_the_last_line_however_long_those_before_it_are():
     kubelet = Kubelet([*entries(range(20), size=1_000_000), *entries([20], size=0)])
 
+    verdict = Verdict(fault="application", reason="Error", message="", pod="pod", container="main")
+
     async with api_answered_by(kubelet.answer) as api:
-        excerpt = await read_failure_excerpt(api, REF, "pod", "main")
+        excerpt = (await explain_failure(api, Report.of(REF, None, gone_with=verdict))).evidence
 
     assert excerpt.endswith("x\nline 20 ")
     assert len(excerpt) < 40 * 2100
