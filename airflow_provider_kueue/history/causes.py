@@ -25,6 +25,8 @@ from airflow_provider_kueue.state.report import Cause, RoleSummary, Summary
 _KILLED = "ExitCode137"
 _FIRST_SIGNAL_CODE = 129
 _TOO_MANY_FAILURES_CODE = 11
+# The second is spark-submit's, for a class that it can't load.
+_CODES_OF_UNCAUGHT_ERRORS = (1, 101)
 _LAST_LINES = 10
 
 _ROLE = re.compile(r"The (\S+) pod ")
@@ -66,6 +68,7 @@ _PODS_DENIED = re.compile(
 # Each of these follows from something else.
 _EXECUTOR_LOST = "ExecutorLostFailure"
 _EXECUTOR_EXIT = re.compile(r"exited with exit code (-?\d+)")
+_CODES_OF_STOPPED_PODS = ("-1", "137", "143")
 _SHUFFLE_LOST = "FetchFailedException"
 _TOO_MANY_FAILURES = "Max number of executor failures"
 _JVM_GONE = re.compile(
@@ -137,7 +140,8 @@ def find_cause(
     way = OOM_KILLED if was_oom_killed and code == 137 else f"ExitCode{code}"
     if cause := _of_exit(main, way) or _of_too_many_failures(run, code, log):
         return cause, None
-    error = last_error(log, ended_at=ended_at) if code < _FIRST_SIGNAL_CODE else None
+    was_signalled = code >= _FIRST_SIGNAL_CODE
+    error = None if was_signalled else last_error(log, is_spark=run.is_spark, ended_at=ended_at)
     if error and (cause := _of_last_error(run, error, log, code, was_oom_killed=was_oom_killed)):
         return cause, error
     main = replace(main, is_certain=False)
@@ -150,6 +154,8 @@ def find_cause(
 
 def find_step_cause(run: Run, report: str, verdict: Verdict | None) -> Cause | None:
     """From what a step's program has said of its own failure. In a session it has no verdict."""
+    if verdict and verdict.exit_code != 1 and (cause := find_cause(run, verdict)[0]):
+        return cause  # The JVM ended first, and the program has only seen that.
     if verdict and verdict.reason == OOM_KILLED:
         if _WORKER_CRASHED in report and len(run.roles) == 1:
             return run.subject("driver").python_worker_killed()
@@ -168,12 +174,16 @@ def find_step_cause(run: Run, report: str, verdict: Verdict | None) -> Cause | N
         return cause or _subject_of(run, error, ()).statement_failed(statement[1], message)
     if (raised := reported_error(report)) is None:
         return None
-    if verdict is None and not (raised.in_udf or raised.exception.startswith("pyspark.")):
-        # The function itself runs on Airflow's worker, which no setting of the session changes.
-        who = run.subject(None)
-        return who.exception("PythonException", raised.exception, raised.place, who="The step")
     subject = _subject_of(run, raised, ())
-    return _of_known_error(run, raised, subject) or _of_any_error(raised, subject)
+    if verdict or raised.in_udf:
+        return _of_known_error(run, raised, subject) or _of_any_error(raised, subject)
+    # In a session the function runs on Airflow's worker, which no setting of Spark's changes.
+    is_sparks = raised.exception.startswith("pyspark.")
+    known = _of_known_error(run, raised, subject) if is_sparks else None
+    step = run.subject(None)
+    return known or step.exception(
+        "PythonException", raised.exception, raised.place, who="The step"
+    )
 
 
 def _of_exit(subject: Subject, way: str) -> Cause | None:
@@ -208,7 +218,7 @@ def _of_last_error(
     run: Run, error: Error, log: Sequence[LogLine], code: int, *, was_oom_killed: bool
 ) -> Cause | None:
     text, subject = "\n".join(error.messages), _subject_of(run, error, log)
-    is_certain = error.was_uncaught and error.is_last and (code == 1 or not error.place)
+    is_certain = error.was_uncaught and error.is_last and code in _CODES_OF_UNCAUGHT_ERRORS
     subject = replace(subject, is_certain=is_certain)
     if was_oom_killed and _WORKER_CRASHED in text and subject.role == run.main_role:
         return subject.python_worker_killed()
@@ -289,21 +299,20 @@ def _of_jvm_error(run: Run, text: str, subject: Subject) -> Cause | None:
 
 def _of_lost_executor(run: Run, text: str) -> Cause | None:
     """Spark quotes the pod's status if it has seen it. Otherwise go by how executors failed."""
-    executor = run.subject("executor")
+    executor, probable = run.subject("executor"), run.subject("executor", is_certain=False)
     if "termination reason: OOMKilled" in text:
         return executor.container_killed()
     if "brief reason: Evicted" in text:
         return _of_exit(executor, way_of_disruption("Evicted", text))
-    failures = run.executor_failures
-    if (code := _EXECUTOR_EXIT.search(text)) and code[1] not in ("-1", "137", "143"):
+    ways = [way for way, _ in run.executor_failures.most_common()]
+    code = _EXECUTOR_EXIT.search(text)
+    if code or "deleted by a user or the framework" in text:
+        # No other executor's exit explains it. Only the cluster may have done the same to both.
+        ways = [way for way in ways if way != OOM_KILLED and not way.startswith("ExitCode")]
+    if code and code[1] not in _CODES_OF_STOPPED_PODS:
         return _of_exit(executor, f"ExitCode{code[1]}")
-    if "deleted by a user or the framework" in text or (code and code[1] != "137"):
-        failures = Counter({way: n for way, n in failures.items() if "ExitCode" not in way})
-        del failures[OOM_KILLED]
-    elif code:
-        failures = Counter({way: n for way, n in failures.items() if way in NODE_LOST} or [_KILLED])
-    probable = replace(executor, is_certain=False)
-    return _of_exit(probable, failures.most_common(1)[0][0]) if failures else None
+    ways += [f"ExitCode{code[1]}"] if code else []
+    return _of_exit(probable, ways[0]) if ways else None
 
 
 def _of_any_error(error: Error, subject: Subject) -> Cause:

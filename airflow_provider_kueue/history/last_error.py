@@ -63,8 +63,9 @@ class Error:
     """False if lines follow it that may or may not be the rest of its message."""
 
 
-def last_error(log: Sequence[LogLine], *, ended_at: float = 0) -> Error | None:
-    scan = _Scan(log)
+def last_error(log: Sequence[LogLine], *, is_spark: bool, ended_at: float = 0) -> Error | None:
+    """Spark's JVM goes on logging after the error. In any other log, a line is the program's."""
+    scan = _Scan(log, is_spark=is_spark)
     if scan.error is None or ended_at - scan.at > _LONGEST_SHUTDOWN:
         return None
     return scan.error
@@ -76,10 +77,12 @@ def reported_error(text: str) -> Error | None:
 
 
 class _Scan:
-    def __init__(self, log: Sequence[LogLine], *, is_whole: bool = False) -> None:
+    def __init__(
+        self, log: Sequence[LogLine], *, is_spark: bool = False, is_whole: bool = False
+    ) -> None:
         self.error: Error | None = None
         self.at = 0.0
-        self._is_whole = is_whole
+        self._is_spark, self._is_whole = is_spark, is_whole
         self._number, self._now = 0, 0.0
         self._previous = ""
         self._after: list[str] = []
@@ -91,7 +94,7 @@ class _Scan:
         self._finish()
 
     def _see(self, text: str) -> None:
-        if is_record(text):
+        if self._is_spark and is_record(text):
             self._record_at = self._now if _MAY_GO_ON.search(text) else None
             if _MORE_WORK.search(text) and not self._in_traceback:
                 self.error = None

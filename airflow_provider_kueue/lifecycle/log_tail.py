@@ -25,6 +25,8 @@ class LogTail:
     """Nothing here raises for a log that can't be read."""
 
     def __init__(self, cluster: Cluster, source: LogSource) -> None:
+        self.is_current = False
+        """`follow` has missed nothing since the pod last printed."""
         self._followed = _LastLines()
         self._read: _LastLines | None = None
         self._reader = LogReader(
@@ -39,12 +41,14 @@ class LogTail:
         """An open request still gets the last lines of a pod that is deleted as it exits."""
         reader = self._reader
         reader.skip_to([])
+        self.is_current = True
         with suppress(ClusterError):
             while (room := _MOST_FOLLOWED_BYTES - reader.bytes_read) > 0:
                 with suppress(UnavailableError):
-                    await reader.read(follow=True, most_bytes=room)
+                    self.is_current = await reader.read(follow=True, most_bytes=room)
                     return
                 await asyncio.sleep(_RECONNECT_DELAY)
+        self.is_current = False
 
     async def read(self) -> bool:
         """Returns whether the kubelet still had the log."""

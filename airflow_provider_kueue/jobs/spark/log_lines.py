@@ -6,11 +6,14 @@ CONTAINER_PREFIX = "spark-kubernetes-"
 EXECUTOR_ID_LABEL = "spark-exec-id"
 JVM_FRAME = re.compile(r"\s+(at [^\s(]+\([^)]*\).*|\.\.\. \d+ (more|common frames omitted))")
 
-# Spark logs a repeat of an error in the second form.
-_LOST_TASK = re.compile(rb"Lost task \S+ in stage \S+ \(TID \d+\) (?:\(|on )\S+ executor (\d+)")
+# Spark logs a repeat of an error in the second form. When one task fails, it kills all the others.
+_LOST_TASK = re.compile(
+    rb"Lost task \S+ in stage \S+ \(TID \d+\) (?:\(|on )\S+ executor (\d+)\)?: (?!TaskKilled)"
+)
 _RECORD = re.compile(
     r'\{"ts": ?"'
-    r"|[\d\[].{0,80}?\b(TRACE|DEBUG|INFO|WARN|ERROR)\b.{0,120}?[ .][A-Z][\w$]{1,100}(:| -)"
+    r"|[\d\[].{0,80}?\b(TRACE|DEBUG|INFO|WARN|ERROR)\]? +(\[[^\]]{0,80}\] +)?"
+    r"([a-z]+\.)*[A-Z][\w$]+(:| +-)"
 )
 _PREFIX_BYTES = 400
 

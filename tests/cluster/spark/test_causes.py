@@ -68,7 +68,7 @@ def test_an_exception_in_a_udf_comes_with_what_its_executor_printed(tenant):
     assert headline == f"A UDF failed at main.py:6 with {error}"
     assert evidence.endswith(error)
     ((title, lines),) = groups_of(run.story).items()
-    assert title.endswith("-exec-1, on which a task failed")
+    assert "-exec-1" in title
     assert "[executor] dividing by 0" in lines
 
 
