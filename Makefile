@@ -9,7 +9,7 @@ OLDEST := $(VENV)-oldest
 # The week of Airflow 3.1.6. What it leaves unpinned has since moved on without it.
 OLDEST_ERA := --exclude-newer 2026-01-20T00:00:00Z
 OLDEST_IN_PROCESS := tests/operators tests/formats tests/cluster/test_tasks.py
-OLDEST_UNDER_AIRFLOW := $(patsubst %,tests/e2e/test_%.py,cancelling examples limits pages retries shared_examples triggerers)
+OLDEST_UNDER_AIRFLOW := $(patsubst %,tests/e2e/test_%.py,cancelling examples history limits pages retries shared_examples triggerers)
 
 TRIAL := $(VENV)/trial
 TRIAL_INSTALL := rm -rf $(TRIAL) && $(UV) build -q --python $(BIN)/python --wheel -o $(TRIAL) && \
@@ -41,7 +41,7 @@ test-slow: up  ## The tests that take minutes each
 	$(BIN)/pytest -m slow -n 2 --dist loadgroup
 
 test-oldest: $(OLDEST)/.ready browser up  ## The lifecycle on the oldest Airflow and dependencies
-	$(OLDEST)/bin/pytest -n 2 --dist loadgroup $(OLDEST_IN_PROCESS) $(OLDEST_UNDER_AIRFLOW)
+	$(OLDEST)/bin/pytest -m "not slow" -n 2 --dist loadgroup $(OLDEST_IN_PROCESS) $(OLDEST_UNDER_AIRFLOW)
 
 test-newest: $(READY) browser offline-cache  ## The cluster tests on the newest Kueue, with its defaults
 	export SANDBOX_KUEUE=$(NEWEST_KUEUE); $(OWN_SANDBOX) && $(CLUSTER_TESTS)

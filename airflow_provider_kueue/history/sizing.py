@@ -17,7 +17,9 @@ FEWEST_RUNS = 2
 _MIB = 2**20
 _HEADROOM = 1.25
 _STEP = 64
-_SMALLEST_HEAP, _SMALLEST_OVERHEAD = 512, 384
+# A driver often needs most at its very end, when it collects results, which no sample sees.
+_SMALLEST_HEAPS = {"driver": 1024, "executor": 512}
+_SMALLEST_OVERHEAD = 384
 # Spark keeps 300 MiB of a heap back, and by default manages 60% of the rest.
 _SPARKS_RESERVE, _SPARKS_SHARE = 300, 0.6
 # A JVM lets new objects fill 60% of its heap before it collects them, however few are live. So a
@@ -62,7 +64,7 @@ def reductions(recent: RecentRuns, fewest_runs: int = FEWEST_RUNS) -> dict[str, 
     found = {}
     for role, declared in latest.items():
         uses = (run.memory.get(role) for run in recent.successes)
-        sizes = [_needed(use) for use in uses if use and use.declared == declared]
+        sizes = [_needed(role, use) for use in uses if use and use.declared == declared]
         if len(sizes) < fewest_runs:
             continue
         sizes += [it.least for it in recent.shortages if (it.role, it.declared) == (role, declared)]
@@ -136,7 +138,7 @@ def _use(run: Summary) -> dict[str, MemoryUse]:
     }
 
 
-def _needed(use: MemoryUse) -> Memory:
+def _needed(role: str, use: MemoryUse) -> Memory:
     """With headroom."""
     size, peaks = use.reserved, use.peaks
     heap = peaks.heap / _MIB
@@ -144,7 +146,8 @@ def _needed(use: MemoryUse) -> Memory:
         heap = min(heap, _LOW_PEAK * size.heap)
     heap = max(heap, _SPARKS_RESERVE + peaks.managed / _MIB / _SPARKS_SHARE)
     overhead = _overhead_for(use) if peaks.resident else use.declared.overhead
-    return replace(size, heap=max(_SMALLEST_HEAP, _rounded(heap * _HEADROOM)), overhead=overhead)
+    smallest = _SMALLEST_HEAPS.get(role, size.heap)
+    return replace(size, heap=max(smallest, _rounded(heap * _HEADROOM)), overhead=overhead)
 
 
 def _overhead_for(use: MemoryUse) -> int:
@@ -201,4 +204,4 @@ def _rounded(mebibytes: float) -> int:
 
 
 def _amount(mebibytes: float) -> str:
-    return amount("memory", round(mebibytes) * _MIB)
+    return amount("memory", int(mebibytes) * _MIB)

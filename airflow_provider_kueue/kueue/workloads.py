@@ -36,7 +36,7 @@ class Condition:
 
     def began(self, now: float) -> float:
         """`since` is cut to a whole second, so the present may be nearer to the truth."""
-        return min(now, self.since + 1)
+        return now if now < self.since + 1 else self.since + 0.5
 
 
 @dataclass(frozen=True)

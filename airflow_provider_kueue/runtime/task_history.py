@@ -5,8 +5,9 @@ only within one DAG run. So each try's summary goes to both, and later DAG runs 
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from airflow.sdk import Context
@@ -37,11 +38,13 @@ class TaskHistory:
         """Of this task, or of another with the same map index."""
         task_id = task_id or self._ti.task_id
         if task_id not in self._recent:
-            self._recent[task_id] = RecentRuns()
-            with self._best_effort("The task's earlier runs can't be read"):
-                for stored in filter(None, self._stored_runs(task_id)):
-                    check_format(stored, f"the XCom {_RECENT}")
-                    self._recent[task_id] = self._recent[task_id].merged(RecentRuns(**stored))
+            recent = RecentRuns()
+            for read in self._sources(task_id):
+                with self._best_effort("The task's earlier runs can't be read"):
+                    if stored := read():
+                        check_format(stored, f"the XCom {_RECENT}")
+                        recent = recent.merged(RecentRuns(**stored))
+            self._recent[task_id] = recent
         return self._recent[task_id]
 
     def first_run(self) -> Summary | None:
@@ -80,11 +83,11 @@ class TaskHistory:
             return run
         return run.model_copy(update={"first_run": self.first_run()})
 
-    def _stored_runs(self, task_id: str) -> Iterator[Any]:
+    def _sources(self, task_id: str) -> Iterator[Callable[[], Any]]:
         for key in (_RECENT, _RECENT_UNDATED):
-            yield self._pull(task_id, key, include_prior_dates=True)
+            yield partial(self._pull, task_id, key, include_prior_dates=True)
         if self._store and self._ti.try_number > 1 and task_id == self._ti.task_id:
-            yield self._store.get(_RECENT)
+            yield partial(self._store.get, _RECENT)
 
     def _pull(self, task_id: str, key: str, **options: bool) -> Any:
         return self._ti.xcom_pull(task_id, key=key, map_indexes=self._ti.map_index, **options)

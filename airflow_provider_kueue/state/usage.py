@@ -115,9 +115,7 @@ def describe_hours(hours: ReservedHours) -> str:
 
 def describe_use(measured: Measurement) -> str:
     peaks = sorted(measured.peak_memory.items())
-    parts = [
-        f"at most {amount('memory', it // 2**20 * 2**20)} for each {role}" for role, it in peaks
-    ]
+    parts = [f"{amount('memory', it // 2**20 * 2**20)} peak {role} memory" for role, it in peaks]
     if measured.cores_busy is not None:
         parts.append(f"{measured.cores_busy:.0%} of the executors' core time")
     return ", ".join(parts)

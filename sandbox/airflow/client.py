@@ -82,12 +82,16 @@ class Client:
         self.request("POST", "/connections", {"connection_id": conn_id, **fields})
 
     def trigger(
-        self, dag_id: str, conf: Mapping[str, Any] | None = None, name: str = "run"
+        self,
+        dag_id: str,
+        conf: Mapping[str, Any] | None = None,
+        name: str = "run",
+        logical_date: str | None = None,
     ) -> "DagRun":
         """Start a run, once Airflow has read the DAG's file."""
         wait_for(f"Airflow to find the DAG {dag_id}", lambda: self._has_dag(dag_id), timeout=300)
         run_id = f"{name}-{uuid.uuid4().hex[:8]}"
-        body = {"dag_run_id": run_id, "logical_date": None, "conf": dict(conf or {})}
+        body = {"dag_run_id": run_id, "logical_date": logical_date, "conf": dict(conf or {})}
         self.request("POST", f"/dags/{dag_id}/dagRuns", body)
         return DagRun(self, dag_id, run_id)
 
@@ -139,6 +143,12 @@ class DagRun:
         path, index = self._locate(task)
         entry = self._request("GET", f"{path}/xcomEntries/{key}", map_index=index)
         return entry and entry["value"]
+
+    def state_store(self, task: str) -> dict[str, Any]:
+        """Empty before Airflow 3.3."""
+        path, index = self._locate(task)
+        found = self._request("GET", f"{path}/state-store", map_index=index) or {}
+        return {entry["key"]: entry["value"] for entry in found.get("task_state_store", ())}
 
     def log(self, task: str, try_number: int = 1) -> list[LogLine]:
         """The worker's and the triggerers' lines, as Airflow's UI shows them."""

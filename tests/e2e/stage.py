@@ -33,8 +33,8 @@ class Stage:
     def connect(self, conn_id, tenant):
         self.airflow.api.add_kubernetes_connection(conn_id, kube_config_path=str(tenant.kubeconfig))
 
-    def trigger(self, dag_id, run_name="run", **conf):
-        run_id = self.airflow.api.trigger(dag_id, conf, run_name).run_id
+    def trigger(self, dag_id, run_name="run", logical_date=None, **conf):
+        run_id = self.airflow.api.trigger(dag_id, conf, run_name, logical_date).run_id
         self._scenes.append(Scene(self.airflow, dag_id, run_id, self.tenant))
         return self._scenes[-1]
 

@@ -14,7 +14,10 @@ from tests.support.admin import holds
 from tests.support.tenant import Tenant, is_running
 
 # To pin another release, add its commit.
-RELEASES = {"format 1": "b6e8253ac0c4a8521b353b92810a59e70d9831f5"}
+RELEASES = {
+    "format 1": "b6e8253ac0c4a8521b353b92810a59e70d9831f5",
+    "shared runs": "f73feebdc41ff981ce4bd456896ba3e2a6e7c2cd",
+}
 
 DAG_FILE = Path(__file__).with_name("dags") / "upgrade.py"
 EXIT_CODES = {"running": 0, "failing": 3, "retried": 0, "sensor": 0}
@@ -25,7 +28,10 @@ DEFERRED = (*EXIT_CODES, *QUEUED)
 pytestmark = [pytest.mark.xdist_group("upgrade"), pytest.mark.timeout(1200)]
 
 
-@pytest.fixture(params=RELEASES)
+_FIRST, *_LATER = RELEASES
+
+
+@pytest.fixture(params=[_FIRST, *(pytest.param(it, marks=pytest.mark.slow) for it in _LATER)])
 def release(request, tmp_path):
     """The files of a released commit."""
     archive, folder = tmp_path / "release.tar", tmp_path / "release"

@@ -6,6 +6,7 @@ them in etcd's order. A pod that is being stopped counts until it has stopped.
 
 import json
 import threading
+import time
 from collections import Counter, defaultdict
 
 import httpx
@@ -72,6 +73,7 @@ class Auditor:
         self._admin, self._namespace = admin, namespace
         self._events = []
         self._gaps = []
+        self._seen_at = {}
         self._present = {kind: {} for kind in KINDS}
         self._closing = False
         self.excused = set()
@@ -99,6 +101,19 @@ class Auditor:
             for _, _, runs in self._replay()
         )
         return max(totals, default=0)
+
+    def reserved_hours(self, run):
+        """By resource, going by when each state of the run's Workloads arrived here."""
+        hours, held, since = Counter(), Counter(), 0
+        for at, name, runs in self._replay():
+            if name == run:
+                now = max(since, self._seen_at[at])
+                hours.update({key: float(it) * (now - since) / 3600 for key, it in held.items()})
+                workloads = (item for item in runs[run].values() if item["kind"] == "Workload")
+                held, since = sum(map(admitted_for, workloads), Counter()), now
+        seconds = time.monotonic() - since
+        hours.update({key: float(it) * seconds / 3600 for key, it in held.items()})
+        return hours
 
     def runs_with_two_drivers(self):
         def drivers(objects):
@@ -226,6 +241,7 @@ class Auditor:
         return end
 
     def _note(self, at, deleted, item):
+        self._seen_at.setdefault(at, time.monotonic())
         self._events.append((at, deleted, item))
         present = self._present[item["kind"]]
         present[item["metadata"]["uid"]] = item

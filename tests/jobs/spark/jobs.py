@@ -32,6 +32,7 @@ def translated(
     name="run",
     site_defaults=(),
     upload_url=None,
+    reductions=None,
     **arguments,
 ):
     """Without a file, a minimal job stands in for whatever the arguments leave out."""
@@ -41,7 +42,8 @@ def translated(
         read_job_file(job, file, "job file")
     read_arguments(job, **(arguments if file is not None else DEFAULTS | arguments))
     layers = [read_defaults(it, "site", read_file, [folder], job.findings) for it in site_defaults]
-    return Run(SparkTranslator(job, layers).translate(name, Defaults(upload_url=upload_url)))
+    defaults = Defaults(upload_url=upload_url, reductions=reductions or {})
+    return Run(SparkTranslator(job, layers).translate(name, defaults))
 
 
 def problems(file=None, **arguments):
