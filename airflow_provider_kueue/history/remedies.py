@@ -115,9 +115,10 @@ class Subject:
 
     def may_not_manage_pods(self, account: str) -> Cause:
         setting = "Set driver.service_account to" if self.is_spark else "Give it"
+        who = account if self.may_quote else f"The service account of {self._name}"
         text = (
-            f"{account if self.may_quote else f'The service account of {self._name}'} may not "
-            f"manage pods. {setting} an account that may, such as spark-driver of deploy/rbac.yaml"
+            f"{who} may not manage pods. "
+            f"{setting} an account that may, such as spark-driver of deploy/rbac.yaml"
         )
         return Cause(kind="PodsForbidden", text=text, role=self.role)
 
