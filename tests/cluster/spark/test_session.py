@@ -79,7 +79,7 @@ def test_steps_share_the_catalog_and_a_token_keeps_others_out(tenant, sandbox, t
     group.run(sql(session, script))
     assert group.run(sql(session, "SELECT n FROM kept")) == [{"n": 1}]
     assert group.run(sql(session, "SET my.key"))[0]["value"] == "<undefined>"
-    with pytest.raises(KueueApplicationError, match=r"(?s)statement 2 of 2 .*TABLE_OR_VIEW_NOT_F"):
+    with pytest.raises(KueueApplicationError, match=r"^Spark .* statement 2 of 2 .*TABLE_OR_VIEW"):
         group.run(sql(session, ["SELECT 1", "SELECT * FROM own"]))
 
     values = {"text": AWKWARD + "'; DROP VIEW kept; --", "day": date(2026, 1, 31)}
