@@ -1,13 +1,19 @@
 """What executors and other workers print, in the task's log."""
 
 import asyncio
+import threading
 
 import pytest
 
+from airflow_provider_kueue.kube.pacing import RateLimit
 from airflow_provider_kueue.lifecycle import log_tail, worker_logs
 from airflow_provider_kueue.lifecycle.log_tail import TAIL_BYTES
+from airflow_provider_kueue.lifecycle.runner import Runner
+from tests.cluster.test_pod_logs import PASSWORD, with_password
 from tests.support.log_groups import groups_of
+from tests.support.proxy import status
 from tests.support.puppets import OBEY, driver, make_exit, spawn, wait_until_running, workers
+from tests.support.runs import in_background
 from tests.support.waiting import wait_for
 
 ON_CUE = "until [ -e /tmp/go ]; do usleep 50000; done"
@@ -193,3 +199,48 @@ def test_a_runner_that_comes_late_shows_the_pods_that_are_left(tenant, submit, s
     run.reconcile().finish()
 
     assert groups_of(run.story) == {"The last lines of worker": ["[worker] started"]}
+
+
+def test_a_followed_log_outlasts_its_pod_and_is_masked(tenant, proxy, submit, shape):
+    following = threading.Event()
+
+    async def refuse_reads(request, forward):
+        if request.path.endswith("/worker/log"):
+            if request.query.get("follow") != "true":
+                return status(404)
+            following.set()
+        return await forward()
+
+    proxy.interfere = refuse_reads
+    data, metadata = {"RUN_SECRET_1": PASSWORD}, {"name": "job-secrets"}
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}
+    roles = driver(shape()), workers(shape(), 1)
+    run = submit(*roles, name="job", attachments=(secret,), config=proxy.config)
+    pod = with_password(shape(f"echo using $PASSWORD; {OBEY}"))
+    wait_until_printed(tenant, spawn(tenant, run.name, "worker", pod))
+    wait_for(following.is_set)
+
+    remove(tenant, "worker")
+    make_exit(tenant, run.driver, 1)
+    run.finish()
+
+    expected = ["[worker] using ***", "[worker] started"]
+    assert groups_of(run.story) == {"The last lines of worker": expected}
+
+
+def test_a_log_that_is_at_its_limit_gets_fewer_lines(tenant, submit, shape):
+    run = submit(driver(shape()), workers(shape(), 1), reconcile=False)
+
+    async def reconcile(cluster):
+        cluster.log_rate = RateLimit(10**9)
+        cluster.log_rate.reserve(10**9 * 3600)
+        return await Runner(cluster, run.ref, run.story).reconcile()
+
+    report = in_background(lambda: run.call(reconcile))
+    spawn(tenant, run.name, "worker", shape("yes line $(seq 30) | head -n 150; exit 1"))
+    run.story.wait_for("worker exited with code 1")
+    make_exit(tenant, run.driver, 0)
+    report.result(60)
+
+    (lines,) = groups_of(run.story).values()
+    assert 10 < len(lines) < 30
