@@ -14,6 +14,8 @@ nav:
   - getting-started.md
   - Guides:
       - guides/spark.md
+      - guides/sizing.md
+      - guides/failures.md
       - guides/steps.md
       - guides/shared.md
       - guides/files.md

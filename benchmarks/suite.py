@@ -14,7 +14,17 @@ from pathlib import Path
 import psutil
 
 from benchmarks import plot, results
-from benchmarks.measures import airflow, gang, logs, makespan, notice, queueing, scale, startup
+from benchmarks.measures import (
+    airflow,
+    estimates,
+    gang,
+    logs,
+    makespan,
+    notice,
+    queueing,
+    scale,
+    startup,
+)
 from benchmarks.results import Figures
 from benchmarks.rig.site import Site
 from sandbox import Sandbox
@@ -27,6 +37,7 @@ _WHILE_TASKS_WAIT: dict[str, Callable[[Site], Figures]] = {
     "step": startup.measure_step,
     "notice": notice.measure,
     "makespan": makespan.measure,
+    "estimate": estimates.measure,
     "gang": gang.measure,
     "scale": scale.measure,
     "churn": scale.measure_churn,

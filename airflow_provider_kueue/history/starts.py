@@ -12,8 +12,8 @@ from typing import NamedTuple
 from airflow_provider_kueue.kueue.fit import Amounts, Options
 
 _ROUNDS = 21
-# Few durations show less than the real spread.
-_SPREAD = 0.1
+# Few durations show less than the real spread, so each is varied by this over their number's root.
+_SPREAD = 0.3
 # Kueue looks at a queue about a second after quota has come back.
 _HANDOVER = 1.0
 # Past this multiple of its longest recent run, a run's history says nothing about its end.
@@ -45,6 +45,8 @@ class QueueState:
     """In Kueue's order."""
     is_strict: bool
     """No run may pass one that doesn't fit."""
+    seconds_between_waiters: float = math.inf
+    """The pace at which they were submitted."""
 
 
 class Wait(NamedTuple):
@@ -62,7 +64,10 @@ def is_predictable(usual_seconds: Sequence[float], held_for: float = 0) -> bool:
 def waits(queue: QueueState) -> list[Wait]:
     """For each waiter. Four of five rounds fall between the shortest and the longest."""
     draw = random.Random(0)
-    rounds = [_play(queue, queue.free, _durations(draw, math.inf)) for _ in range(_ROUNDS)]
+    rounds = [
+        _play(queue, queue.free, _durations(draw, math.inf), _later_runs(queue, draw))
+        for _ in range(_ROUNDS)
+    ]
     # In the best case, whatever has no known end ends at once.
     all_free = Counter(queue.free) + Counter(queue.held_by_others)
     has_unknowns = all_free != Counter(queue.free) or not all(
@@ -71,12 +76,20 @@ def waits(queue: QueueState) -> list[Wait]:
             *(is_predictable(each.usual_seconds) for each in queue.waiters),
         ]
     )
-    best = _play(queue, all_free, _durations(draw, 0)) if has_unknowns else None
+    best = _play(queue, all_free, _durations(draw, 0), []) if has_unknowns else None
     found, margin = [], _ROUNDS // 10
     for index, starts in enumerate(map(sorted, zip(*rounds, strict=True))):
         shortest = min(starts[margin], best[index]) if best else starts[margin]
         found.append(Wait(shortest, starts[_ROUNDS // 2], starts[-1 - margin]))
     return found
+
+
+def _later_runs(queue: QueueState, draw: random.Random) -> list[Waiter]:
+    """Runs that are submitted later may pass. Up to as many as wait now are taken to follow."""
+    like = [each for each in queue.waiters if each.usual_seconds]
+    if queue.is_strict or queue.seconds_between_waiters == math.inf:
+        return []
+    return draw.choices(like, k=draw.randint(0, len(like)))
 
 
 _TimeLeft = Callable[[Sequence[float], float], float]
@@ -86,25 +99,32 @@ def _durations(draw: random.Random, if_unknown: float) -> _TimeLeft:
     def time_left(usual_seconds: Sequence[float], held_for: float) -> float:
         if not is_predictable(usual_seconds, held_for):
             return if_unknown
-        possible = [each for each in usual_seconds if each * (1 + _SPREAD) > held_for]
+        spread = _SPREAD / math.sqrt(len(usual_seconds))
+        possible = [each for each in usual_seconds if each * (1 + spread) > held_for]
         if not possible:
             return draw.uniform(0, held_for / 4)
         usual = draw.choice(possible)
-        return draw.uniform(max(held_for, usual * (1 - _SPREAD)), usual * (1 + _SPREAD)) - held_for
+        return draw.uniform(max(held_for, usual * (1 - spread)), usual * (1 + spread)) - held_for
 
     return time_left
 
 
-def _play(queue: QueueState, free_at_first: Amounts, time_left: _TimeLeft) -> list[float]:
+def _play(
+    queue: QueueState, free_at_first: Amounts, time_left: _TimeLeft, later: Sequence[Waiter]
+) -> list[float]:
     """When each waiter starts."""
-    free, now, starts = dict(free_at_first), 0.0, [math.inf] * len(queue.waiters)
+    free, now, count = dict(free_at_first), 0.0, len(queue.waiters)
+    starts, arrived = [math.inf] * (count + len(later)), 0
     ends = [
         (time_left(each.usual_seconds, each.held_for), -1 - index, each.amounts)
         for index, each in enumerate(queue.holders)
     ]
     heapq.heapify(ends)
     waiting = dict(enumerate(queue.waiters))
-    while waiting and now < math.inf:
+    while next(iter(waiting), count) < count and now < math.inf:
+        while arrived < len(later) and (arrived + 1) * queue.seconds_between_waiters <= now:
+            waiting[count + arrived] = later[arrived]
+            arrived += 1
         too_large: set[int] = set()  # Runs of one size share their options.
         for index, waiter in list(waiting.items()):
             taken = None if id(waiter.options) in too_large else _take(waiter.options, free)
@@ -122,7 +142,7 @@ def _play(queue: QueueState, free_at_first: Amounts, time_left: _TimeLeft) -> li
         now = end + _HANDOVER
         for key, amount in amounts.items():
             free[key] = free.get(key, 0) + amount
-    return starts
+    return starts[:count]
 
 
 def _take(

@@ -26,6 +26,7 @@ _OLDEST_KUBERNETES = (1, 30)
 T = TypeVar("T")
 
 _CANCEL_TIMEOUT = 1.0
+_SAMPLES_PER_SECOND = 10
 
 
 class Cluster:
@@ -35,6 +36,8 @@ class Cluster:
         self.api = api
         self.log_rate = log_rate or RateLimit()
         """How many bytes a second all runs together may write to their logs."""
+        self.sample_rate = RateLimit(_SAMPLES_PER_SECOND)
+        """How often all runs together may be measured."""
         # One each, so that no decision queues behind the logs.
         self.decision_throttle, self.log_throttle = LoopThrottle(), LoopThrottle()
         self._users = 0

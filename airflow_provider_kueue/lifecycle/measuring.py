@@ -87,7 +87,9 @@ class Measuring:
         started, size, needs_no_warning = driver.running_since or 0, 0, False
         self.latest = self.latest or workload.measurement
         while True:
-            await asyncio.sleep(seconds := interval(time.time() - started, size))
+            since = time.monotonic()
+            await asyncio.sleep(interval(time.time() - started, size))
+            await asyncio.sleep(self._cluster.sample_rate.reserve(1))
             try:
                 sample = await read_sample(*where)
             except ForbiddenError as error:
@@ -99,6 +101,7 @@ class Measuring:
                     self._log.warning("The job's progress and use can't be read so far: %s", error)
                 continue
             size, needs_no_warning, attempt = sample.size, True, workload.record.attempt
+            seconds = time.monotonic() - since
             self.latest = with_sample(self.latest, sample, attempt, time.time(), seconds)
             if sample.progress:
                 self._show_progress(sample.progress)

@@ -148,6 +148,7 @@ def _state(
         holders=[_holder(roots.get(run), amounts, now) for run, amounts in held.items()],
         waiters=waiters,
         is_strict=queue.spec.get("queueingStrategy") == "StrictFIFO",
+        seconds_between_waiters=(now - min(it.created_at for it in waiting)) / len(waiting),
     )
 
 

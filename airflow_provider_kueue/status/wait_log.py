@@ -22,7 +22,8 @@ from airflow_provider_kueue.status.queues import Queue, read_queues, with_timeou
 _FIRST_DELAY = 5.0
 _SHORTEST_REPEAT, _LONGEST_REPEAT = 60.0, 600.0
 _FRESH_FOR = 5.0
-_RUNS_PER_FRESH_SECOND = 100
+# A reading of a long queue is costly, so it is kept for this many times as long as it took.
+_REST = 30
 
 
 @dataclass
@@ -45,8 +46,7 @@ async def log_wait(cluster: Cluster, log: Log, ref: RunRef) -> None:
         await asyncio.sleep(delay)
         delay = min(2 * delay, _LONGEST_REPEAT)
         with suppress(ClusterError):
-            run = await _describe(cluster, ref)
-            if run and run.position and run.position != logged:
+            if run := await _describe(cluster, ref, logged):
                 logged, delay = run.position, max(delay, _SHORTEST_REPEAT)
                 log.info(
                     "Place %s in ClusterQueue %s: %s. Start: %s",
@@ -54,27 +54,31 @@ async def log_wait(cluster: Cluster, log: Log, ref: RunRef) -> None:
                 )
 
 
-async def _describe(cluster: Cluster, ref: RunRef) -> Description | None:
+async def _describe(cluster: Cluster, ref: RunRef, unless_at: int | None) -> Description | None:
+    """None unless the run has a place, and another than `unless_at`."""
     reading = await _recent_reading(cluster, ref.namespace)
+    places = (queue.positions.get(ref.name) for queue in reading.queues.values())
+    if next(filter(None, places), unless_at) == unless_at:
+        return None
     await cluster.log_throttle.enter()
     workloads, _ = await cluster.watches(ref.namespace)
     workload = workloads.get(ref.uid or "")
     if workload is None or workload.name not in reading.estimates:
         return None
     run = Description.read(workload, (), reading.queues.get(workload.spec["queueName"]))
-    return run.model_copy(update={"start": reading.estimates[workload.name]})
+    start = reading.estimates[workload.name]
+    return run.model_copy(update={"start": start}) if run.position else None
 
 
 async def _recent_reading(cluster: Cluster, namespace: str) -> _Reading:
     reading = _readings.setdefault(cluster, {}).setdefault(namespace, _Reading())
     async with reading.lock:
-        if time.monotonic() < reading.expires_at:
+        if (started := time.monotonic()) < reading.expires_at:
             return reading
         workloads = (await cluster.watches(namespace))[0].all()
         of_runs = hash(
             frozenset((it.uid, it.is_queued, it.spec.get("priority")) for it in workloads)
         )
-        fresh_for = max(_FRESH_FOR, len(workloads) / _RUNS_PER_FRESH_SECOND)
         if of_runs != reading.of_runs:
             try:
                 queues = await with_timeout(read_queues(cluster, namespace))
@@ -83,5 +87,6 @@ async def _recent_reading(cluster: Cluster, namespace: str) -> _Reading:
             estimates = await asyncio.to_thread(estimate_starts, queues, workloads, time.time())
             reading.queues = {queue.name: queue for queue in queues}
             reading.estimates, reading.of_runs = estimates, of_runs
-        reading.expires_at = time.monotonic() + fresh_for
+        took = time.monotonic() - started
+        reading.expires_at = time.monotonic() + min(_SHORTEST_REPEAT, max(_FRESH_FOR, _REST * took))
         return reading

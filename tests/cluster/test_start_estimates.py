@@ -49,10 +49,10 @@ def test_the_estimate_adds_up_the_runs_ahead(tenant, queued):
     queued(1000).wait_until("Admitted")
     first, second = queued(5000), queued()
 
-    assert start_of(first).likely - began == pytest.approx(1000, rel=0.1)
-    assert start_of(second).likely - began == pytest.approx(6000, rel=0.1)
+    assert start_of(first).likely - began == pytest.approx(1000, rel=0.15)
+    assert start_of(second).likely - began == pytest.approx(6000, rel=0.15)
     _, table, _ = invoke("describe", tenant.kubeconfig, second.name)
-    assert re.search(r"Start: +likely in 1h\d\dm to 1h\d\dm", table)
+    assert re.search(r"Start: +likely in 1h\d\dm to [12]h\d\dm", table)
     start = json.loads(invoke("describe", tenant.kubeconfig, second.name, "-o", "json")[1])["start"]
     assert start["earliest"] < start["likely"] < start["latest"]
 

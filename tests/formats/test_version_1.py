@@ -15,6 +15,7 @@ from airflow_provider_kueue import (
     KueueSparkDriverSensor,
     KueueWorkloadSensor,
 )
+from airflow_provider_kueue.history import sizing
 from airflow_provider_kueue.history.phases import phases_of
 from airflow_provider_kueue.jobs.spark.steps.program import unpack
 from airflow_provider_kueue.reconcile import manifests
@@ -23,7 +24,8 @@ from airflow_provider_kueue.runtime.payloads import TrackRequest
 from airflow_provider_kueue.runtime.worker import Worker
 from airflow_provider_kueue.runtime.workload_watch import WorkloadQuery, WorkloadStatus
 from airflow_provider_kueue.state.policy import Policy
-from airflow_provider_kueue.state.report import Report
+from airflow_provider_kueue.state.recent import RecentRuns
+from airflow_provider_kueue.state.report import Report, Summary
 from airflow_provider_kueue.state.run import RunWorkload
 from airflow_provider_kueue.status.describe import Description
 from tests.jobs.spark.jobs import translated
@@ -165,3 +167,20 @@ def test_a_step_returns_what_a_driver_of_an_earlier_release_wrote():
         *(b"\0", date(2026, 1, 31), datetime(2026, 1, 31, 12, tzinfo=UTC), time(12)),
         *(timedelta(1, 2, 3), Decimal("1.10"), UUID(int=1), {1: (2,)}, {3}, {"a": None}),
     ]
+
+
+def test_a_stored_history_with_a_measurement_and_a_first_run_opens_whole():
+    run = Summary(**stored("measured_history"))
+
+    assert run.model_dump(mode="json", exclude_unset=True) == stored("measured_history")
+    assert run.try_hours["cpu"] > run.reserved_hours["cpu"] > 0
+    assert run.first_run.cause.is_lack_of_memory
+    assert run.measurement.peak_memory.keys() == {"driver", "executor"}
+
+
+def test_stored_recent_runs_still_size_a_task():
+    recent = RecentRuns(**stored("recent"))
+
+    assert recent.model_dump(mode="json", exclude_unset=True) == stored("recent")
+    reduction = sizing.reductions(recent)["executor"]
+    assert recent.shortages[0].least.heap <= reduction.reserved.heap < reduction.declared.heap

@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -70,7 +71,7 @@ def queue(holders, waiters, *, free=0, others=0, strict=False):
     ],
 )
 def test_the_likely_wait(state, expected):
-    assert [each.likely for each in waits(state)] == pytest.approx(expected, rel=0.08)
+    assert [each.likely for each in waits(state)] == pytest.approx(expected, rel=0.15)
 
 
 def test_the_range_follows_the_spread_of_the_recent_runs():
@@ -78,6 +79,16 @@ def test_the_range_follows_the_spread_of_the_recent_runs():
     (varied,) = waits(queue([holder(1, 500, 1000, 1500)], [waiter(1)]))
 
     assert varied.shortest < 600 < steady.shortest < 1000 < steady.longest < 1300 < varied.longest
+
+
+def test_small_runs_that_keep_coming_delay_a_large_one():
+    state = queue(
+        [holder(1, *[100] * 9), holder(1, *[400] * 9)], [waiter(2), waiter(1, *[200] * 9)]
+    )
+
+    (alone, _), (passed, _) = waits(state), waits(replace(state, seconds_between_waiters=1))
+
+    assert alone.longest < 450 < passed.longest
 
 
 @pytest.mark.parametrize(
@@ -91,7 +102,7 @@ def test_what_has_no_known_end_may_end_at_once(state):
     (wait,) = waits(state)
 
     assert wait.shortest <= 1
-    assert 900 < wait.longest < 1101
+    assert 1000 < wait.longest < 1301
 
 
 jobs = st.lists(st.tuples(st.integers(1, 4), st.floats(1, 1000)), min_size=1, max_size=8)
@@ -100,7 +111,7 @@ jobs = st.lists(st.tuples(st.integers(1, 4), st.floats(1, 1000)), min_size=1, ma
 @given(jobs, jobs, st.booleans())
 def test_no_wait_is_longer_than_running_all_the_others_in_turn(running, waiting, strict):
     holders, waiters = [holder(*it) for it in running], [waiter(*it) for it in waiting]
-    in_turn = sum(1.1 * seconds + 1 for _, seconds in running + waiting)
+    in_turn = sum(1.3 * seconds + 1 for _, seconds in running + waiting)
 
     found = waits(queue(holders, waiters, free=3, strict=strict))
 

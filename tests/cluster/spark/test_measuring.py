@@ -53,11 +53,15 @@ def test_a_job_is_measured_as_it_runs(tenant, version):
         url = ui.process.stdout.readline().strip()
         assert "Spark Jobs" in httpx.get(url, follow_redirects=True, timeout=60).text
 
-        def task_seconds():
+        def measured():
             described = json.loads(invoke("describe", tenant.kubeconfig, name, "-o", "json")[1])
-            return described["measurement"]["task_seconds"]
+            return described["measurement"]
 
-        wait_for(lambda: task_seconds() > 30, interval=3)
+        before = measured()
+        wait_for(lambda: measured()["at"] > before["at"] + 25, interval=3)
+        after = measured()
+        tasks, slots = (after[key] - before[key] for key in ("task_seconds", "slot_seconds"))
+        assert tasks / slots == pytest.approx(0.5, abs=0.02), "one of two cores has a task"
         kubelet = working_sets(tenant)
         tenant.admin.kubectl(
             "exec", "-n", tenant.namespace, f"{name}-driver", "--", "touch", "/tmp/end"
@@ -67,7 +71,7 @@ def test_a_job_is_measured_as_it_runs(tenant, version):
 
     print(result, kubelet, tenant.auditor.reserved_hours(name))
     assert result["peak_memory"] == pytest.approx(kubelet, rel=0.2)
-    assert 0.25 < result["cores_busy"] < 0.7, "one of two cores has a task"
+    assert 0 < result["cores_busy"] < 1
     replayed = tenant.auditor.reserved_hours(name)
     assert result["reserved_hours"]["cpu"] == pytest.approx(replayed["cpu"], rel=0.02)
     assert run.story.matching("peak executor memory")
