@@ -57,6 +57,10 @@ def test_a_task_waits_for_quota_and_returns_the_result(tenant, shape, deferrable
         "flavors": {"driver": [tenant.flavor]},
         "pods": {"driver": {"reserved": 1, "started": 1, "lost": 0}},
         "output": None,
+        "evictions": 0,
+        "reserved_hours": task.xcoms["kueue_history"]["reserved_hours"],
+        "peak_memory": {},
+        "cores_busy": None,
     }
     told = ["Created Workload", "Waiting in queue", "Admitted by", "[driver] 42", "Succeeded"]
     assert sorted(told, key=str(task.story).index) == told

@@ -28,6 +28,7 @@ from airflow_provider_kueue.state.recent import RecentRuns
 from airflow_provider_kueue.state.report import Report, Summary
 from airflow_provider_kueue.state.run import RunWorkload
 from airflow_provider_kueue.status.describe import Description
+from airflow_provider_kueue.status.failures import Failure
 from tests.jobs.spark.jobs import translated
 from tests.support.admin import holds
 from tests.support.stepping import SteppedRunner
@@ -89,8 +90,8 @@ def test_a_sensor_takes_over_from_a_stored_result():
 @pytest.fixture
 def resumed(monkeypatch):
     """Resumes a task that an earlier release deferred. No cluster is involved."""
-    for caller in (Worker, WorkerCleanup):
-        monkeypatch.setattr(caller, "_call", lambda *_: "")
+    monkeypatch.setattr(Worker, "_explain", lambda _, report, verdict: Failure(verdict.message))
+    monkeypatch.setattr(WorkerCleanup, "_call", lambda *_: None)
     task = TaskRun(KueueSparkDriverSensor(task_id="wait", run=stored("result")))
     task.xcoms["kueue_run"] = stored("trigger")["kwargs"]
     return lambda event: task.task.resume_execution(
