@@ -24,7 +24,7 @@ with DAG("autosized"):
         image=Images.spark,
         application_code=Path(tests.e2e.__path__[0], "aggregate.py").read_text(),
         application_args=["{{ dag_run.conf['mebibytes'] }}", 25],
-        driver={"cores": "200m", "memory": "1g", "service_account": "spark-driver"},
+        driver={"cores": "200m", "memory": "2g", "service_account": "spark-driver"},
         executor={"instances": 1, "cores": "200m", "memory": "4g"},
         autosize=True,
     )
