@@ -37,7 +37,7 @@ test: $(READY)  ## Lint, types, layers, all but the slow tests, and the quick pa
 	$(OLDEST)/bin/pytest -n 2 $(OLDEST_IN_PROCESS)
 	$(CLUSTER_TESTS)
 
-test-slow: up  ## The tests that take minutes each
+test-slow: browser up  ## The tests that take minutes each
 	$(BIN)/pytest -m slow -n 2 --dist loadgroup
 
 test-oldest: $(OLDEST)/.ready browser up  ## The lifecycle on the oldest Airflow and dependencies

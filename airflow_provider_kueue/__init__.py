@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         KueueInfrastructureError,
         KueueSpecError,
     )
+    from airflow_provider_kueue.hooks.kueue import KueueHook
     from airflow_provider_kueue.jobs.pods.models import PodRole
     from airflow_provider_kueue.jobs.spark.models import Dependencies, Driver, Executor
     from airflow_provider_kueue.kueue.roles import Topology
@@ -36,6 +37,7 @@ __all__ = [
     "Driver",
     "Executor",
     "KueueApplicationError",
+    "KueueHook",
     "KueueInfrastructureError",
     "KueuePodGroupOperator",
     "KueuePodOperator",
@@ -57,6 +59,7 @@ __all__ = [
 
 _MODULES = {
     "exceptions": ("KueueApplicationError", "KueueInfrastructureError", "KueueSpecError"),
+    "hooks.kueue": ("KueueHook",),
     "jobs.pods.models": ("PodRole",),
     "jobs.spark.models": ("Dependencies", "Driver", "Executor"),
     "kueue.roles": ("Topology",),

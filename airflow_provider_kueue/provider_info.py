@@ -22,6 +22,10 @@ _OPTIONS: dict[str, tuple[str, ...]] = {
     "namespace": (f"The namespace {_UNLESS_NAMED}", "spark"),
     "queue_name": (f"The LocalQueue {_UNLESS_NAMED}", "analytics"),
     "priority_class": (f"The WorkloadPriorityClass {_UNLESS_NAMED}", "nightly"),
+    "backfill_priority_class": (
+        "The WorkloadPriorityClass of every job in a backfill, in place of its own.",
+        "backfill",
+    ),
     "spark_defaults": (
         "A partial Spark job, whose settings every Spark task has unless it gives its own. "
         "A relative path is looked for in the DAG's folder, and then at the root of its bundle.",
@@ -70,6 +74,7 @@ def get_provider_info() -> dict[str, Any]:
                 "class-name": "airflow_provider_kueue.decorators.spark.kueue_spark",
             }
         ],
+        "hooks": _modules("hooks.kueue"),
         "sensors": _modules("sensors.run", "sensors.workload"),
         "triggers": _modules("triggers.run", "triggers.workload"),
         "extra-links": [

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from airflow_provider_kueue.cli import doctor, jobs, manage, show, ui
+from airflow_provider_kueue.cli import actions, doctor, jobs, manage, show, ui
 from airflow_provider_kueue.kube.errors import ClusterError
 from airflow_provider_kueue.kueue.roles import SpecError
 from airflow_provider_kueue.version import __version__
@@ -17,7 +17,11 @@ _COMMANDS = {
     "describe": (show.describe_run, show.add_describe_arguments),
     "logs": (show.logs, show.add_logs_arguments),
     "ui": (ui.ui, ui.add_ui_arguments),
-    "cancel": (manage.cancel, manage.add_cancel_arguments),
+    "cancel": (actions.cancel, actions.add_cancel_arguments),
+    "suspend": (actions.suspend, actions.add_suspend_arguments),
+    "resume": (actions.resume, actions.add_resume_arguments),
+    "priority": (actions.priority, actions.add_priority_arguments),
+    "move": (actions.move, actions.add_move_arguments),
     "render": (jobs.render, jobs.add_render_arguments),
     "run": (jobs.run, jobs.add_run_job_arguments),
     "controller": (manage.controller, manage.add_controller_arguments),

@@ -1,4 +1,4 @@
-"""The commands that act on runs: `cancel`, `controller` and `sweep`."""
+"""The commands that manage all the runs of some namespaces: `controller` and `sweep`."""
 
 import argparse
 import asyncio
@@ -9,49 +9,11 @@ from datetime import timedelta
 
 from airflow_provider_kueue.cli import common
 from airflow_provider_kueue.kube.errors import ClusterError
-from airflow_provider_kueue.lifecycle.cancel import cancel_run
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.controller import control
 from airflow_provider_kueue.lifecycle.sweep import Ages, Sweep, sweep
-from airflow_provider_kueue.state.record import CANCELLED_BY_USER
-from airflow_provider_kueue.state.report import Report
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
-
-
-def add_cancel_arguments(parser: argparse.ArgumentParser) -> None:
-    common.add_run_arguments(parser)
-    parser.add_argument("-m", "--message", help="why, for the task's log")
-    common.add_output_argument(parser)
-
-
-def cancel(args: argparse.Namespace) -> int:
-    """Stop a run and give its quota back. Its task fails, and is not retried."""
-    report = common.with_cluster(args, lambda cluster: _cancel(cluster, args))
-    assert report.verdict
-    if args.output == "json":
-        common.print_json(report.summary or report.verdict)
-    elif report.verdict.reason == CANCELLED_BY_USER:
-        print(f"Cancelled {args.run}. Its pods have stopped, and it holds no quota")
-    else:
-        print(f"{args.run} had already {report.result['outcome']} ({report.verdict.reason})")
-    return 0
-
-
-async def _cancel(cluster: Cluster, args: argparse.Namespace) -> Report:
-    """The Workload stays, with the verdict that its task has yet to collect."""
-    run = await common.find_run(cluster, args)
-    why = ": ".join(filter(None, ["Cancelled with `airflow-kueue cancel`", args.message]))
-    this = asyncio.current_task()
-    assert this
-    common.on_interrupt(this.cancel, ignore_more=True)
-    try:
-        return await cancel_run(cluster, run.ref, why, CANCELLED_BY_USER)
-    except asyncio.CancelledError:
-        raise ClusterError(
-            f"interrupted before {run.ref.name} had given its quota back. To finish, run: "
-            f"airflow-kueue cancel {run.ref.namespace}/{run.ref.name}"
-        ) from None
 
 
 def add_controller_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 
 from airflow_provider_kueue.cli import common
-from airflow_provider_kueue.kube.errors import ClusterError, NotFoundError
+from airflow_provider_kueue.kube.errors import ClusterError, ForbiddenError, NotFoundError
 from airflow_provider_kueue.kube.logs import Gap, Line, LogReader, describe_span
 from airflow_provider_kueue.kube.objects import duration, format_time
 from airflow_provider_kueue.kube.pacing import retry
@@ -40,6 +40,7 @@ _QUEUED_INTERVAL = 5
 def add_list_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_cluster_arguments(parser)
     common.add_namespaces_argument(parser)
+    parser.add_argument("-A", "--all-namespaces", action="store_true", help="in place of -n")
     parser.add_argument("--queue", help="only the runs in this LocalQueue")
     parser.add_argument("--dag", help="only the runs of this DAG")
     common.add_output_argument(parser)
@@ -48,31 +49,40 @@ def add_list_arguments(parser: argparse.ArgumentParser) -> None:
 def list_runs(args: argparse.Namespace) -> int:
     """Show the runs: those that hold quota, then those that wait, in their order."""
     namespaces = common.chosen_namespaces(args)
-    found = common.with_cluster(args, lambda cluster: _read_runs(cluster, namespaces, args.queue))
-    runs = [
-        run
-        for run in found
-        if args.queue in (None, run.queue) and args.dag in (None, run.origin and run.origin.dag_id)
-    ]
+    if args.all_namespaces:
+        namespaces = common.with_cluster(args, _namespaces_with_runs)
+    found = common.with_cluster(args, lambda cluster: _read_runs(cluster, namespaces, args))
+    runs = [run for run in found if run.matches(args.queue, args.dag)]
     if args.output == "json":
         common.print_json(runs)
     elif runs:
         common.print_table(map(_run_row, runs), _RUN_HEADERS)
     else:
         none = f"None of the {len(found)} runs match --queue and --dag" if found else "No runs"
-        print(f"{none} in namespace {', '.join(namespaces)}", file=sys.stderr)
+        where = "any namespace" if args.all_namespaces else f"namespace {', '.join(namespaces)}"
+        print(f"{none} in {where}", file=sys.stderr)
     return 0
 
 
+async def _namespaces_with_runs(cluster: Cluster) -> list[str]:
+    try:
+        workloads = await with_timeout(cluster.workloads(None, well_known.RUN))
+    except ForbiddenError:
+        raise ClusterError(
+            "-A: these credentials may not list Workloads in all namespaces. Name them with -n"
+        ) from None
+    return sorted({workload.namespace for workload in workloads})
+
+
 async def _read_runs(
-    cluster: Cluster, namespaces: list[str], queue: str | None
+    cluster: Cluster, namespaces: list[str], args: argparse.Namespace
 ) -> list[Description]:
-    everything = []
+    everything, queue = [], args.queue
     for namespace in namespaces:
         queues = await with_timeout(read_queues(cluster, namespace))
         runs, problems = await with_timeout(describe_all(cluster, namespace, queues))
         everything += runs
-        if not any(queue in (None, each.name) for each in queues):
+        if not args.all_namespaces and not any(queue in (None, each.name) for each in queues):
             problems.append(f"namespace {namespace} has no LocalQueue {queue or 'at all'}")
         for problem in problems:
             print(f"warning: {problem}", file=sys.stderr)
@@ -153,6 +163,7 @@ def _progress(run: Description) -> str | None:
 def add_logs_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_run_arguments(parser)
     parser.add_argument("--pod", help="another pod of the run, such as an executor")
+    parser.add_argument("--tail", type=_line_count, metavar="N", help="start with the last N lines")
     parser.add_argument(
         "-f",
         "--follow",
@@ -160,6 +171,12 @@ def add_logs_arguments(parser: argparse.ArgumentParser) -> None:
         help="wait for the driver, and follow it through reruns",
     )
     common.add_output_argument(parser)
+
+
+def _line_count(text: str) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) < 9):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of lines, such as 100")
+    return int(text)
 
 
 def logs(args: argparse.Namespace) -> int:
@@ -173,15 +190,15 @@ async def _print_logs(cluster: Cluster, args: argparse.Namespace) -> None:
     run: Description | None = await common.find_run(cluster, args)
     assert run
     ref = run.ref
-    printed, told = set(), ""
+    printed, told = set[str](), ""
     while run:
         pods, name = await _pods(cluster, run), args.pod or run.driver_pod
         if args.pod and name not in pods:
             raise SpecError(f"--pod: the run has no pod {name!r}. It has: {', '.join(pods)}")
         status = f"The run is {run.state}: {run.explanation}".removesuffix(": ")
         if name in pods and pods[name].running_since and name not in printed:
+            await _print_log(cluster, run, pods[name], args, None if printed else args.tail)
             printed.add(name)
-            await _print_log(cluster, run, pods[name], args)
             if args.pod or not args.follow:
                 return
         elif not printed and (run.reason or not args.follow):
@@ -198,12 +215,15 @@ async def _print_logs(cluster: Cluster, args: argparse.Namespace) -> None:
 
 
 async def _print_log(
-    cluster: Cluster, run: Description, pod: Pod, args: argparse.Namespace
+    cluster: Cluster, run: Description, pod: Pod, args: argparse.Namespace, last: int | None
 ) -> None:
+    """With `last`, it starts that many lines before the end."""
     containers = {role.name: role.container for role in run.roles}
     container = pod.main_container(containers.get(role_of(pod), ""))
 
     def emit(entry: Line | Gap) -> None:
+        if is_muted:
+            return
         if isinstance(entry, Gap):
             span = describe_span(entry.since, entry.until)
             print(f"The kubelet rotated the log. Lines {span} may be missing", file=sys.stderr)
@@ -216,7 +236,21 @@ async def _print_log(
         return bool(now and now.uid == pod.uid and not now.ending(container))
 
     reader = LogReader(cluster.api, run.namespace, pod.name, container, emit)
+    is_muted = False
     with suppress(NotFoundError):
+        if last is not None:
+            lines = await reader.tail(entries=max(1, last), is_complete=not args.follow)
+            is_muted = True
+            reader.skip_to(lines)
+            is_muted = False
+            for line in lines[len(lines) - min(last, len(lines)) :]:
+                emit(
+                    line._replace(
+                        text=line.text + (b" [...] " + line.end if line.left_out else b"")
+                    )
+                )
+            if not args.follow:
+                return
         while args.follow and await retry(runs_on):
             await retry(lambda: reader.read(follow=True))
             await asyncio.sleep(_POLL_INTERVAL)

@@ -13,6 +13,7 @@ from airflow_provider_kueue.state.report import RoleSummary, Summary
 from airflow_provider_kueue.state.usage import Measurement, Peaks
 
 FEWEST_RUNS = 2
+CLOSE_TO_LIMIT = "close to its limit"
 
 _MIB = 2**20
 _HEADROOM = 1.25
@@ -27,7 +28,7 @@ _SPARKS_RESERVE, _SPARKS_SHARE = 300, 0.6
 _LOW_PEAK, _HIGH_PEAK = 0.35, 0.75
 
 _FAR_TOO_LARGE = 0.6
-_CLOSE_TO_LIMIT = 0.9
+_NEARLY_FULL = 0.9
 _MUCH_COLLECTING = 0.1
 _IDLE_CORES, _WANTED_CORES = 0.25, 0.7
 _LONG_ENOUGH_FOR_CORES = 120
@@ -159,15 +160,15 @@ def _close_to_limit(role: str, use: MemoryUse, measured: Measurement) -> Iterato
     size, peaks = use.reserved, use.peaks
     # A full heap may be full of garbage. Spark gives the time spent collecting only for tasks.
     collects_much = role == "driver" or measured.gc_share >= _MUCH_COLLECTING
-    if peaks.heap >= _CLOSE_TO_LIMIT * size.heap * _MIB and collects_much:
+    if peaks.heap >= _NEARLY_FULL * size.heap * _MIB and collects_much:
         yield (
-            f"The {role}'s heap was close to its limit: {_amount(peaks.heap / _MIB)} of "
+            f"The {role}'s heap was {CLOSE_TO_LIMIT}: {_amount(peaks.heap / _MIB)} of "
             f"{_amount(size.heap)}. Use {_settings(role, memory=_rounded(size.heap * 1.5))}"
         )
-    if peaks.resident >= _CLOSE_TO_LIMIT * size.total * _MIB:
+    if peaks.resident >= _NEARLY_FULL * size.total * _MIB:
         overhead = max(_overhead_for(use), _rounded(size.overhead * _HEADROOM))
         yield (
-            f"The {role}'s container was close to its limit: {_amount(peaks.resident / _MIB)} of "
+            f"The {role}'s container was {CLOSE_TO_LIMIT}: {_amount(peaks.resident / _MIB)} of "
             f"{_amount(size.total)}. Use {_settings(role, memory_overhead=overhead)}"
         )
 

@@ -258,8 +258,7 @@ def options_of(workload: Workload, quota: Quota) -> Options:
 
 def reserved_by(workload: Workload) -> Amounts:
     """Less the quota of the pods that it has reclaimed."""
-    reclaimed = {it["name"]: it["count"] for it in workload.status.get("reclaimablePods") or ()}
-    amounts = Counter[tuple[str, str]]()
+    reclaimed, amounts = workload.reclaimed, Counter[tuple[str, str]]()
     for each in workload.status["admission"]["podSetAssignments"]:
         count = each.get("count") or 1
         share = Decimal(count - reclaimed.get(each["name"], 0)) / count

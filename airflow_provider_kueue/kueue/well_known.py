@@ -21,6 +21,9 @@ PLAN = PREFIX + "plan"
 RECORD = PREFIX + "record"
 MEASUREMENT = PREFIX + "measurement"
 
+SUSPENDING = PREFIX + "suspending"
+"""An annotation of the Workload: it is to be deactivated once its pods have stopped."""
+
 # Annotations of a shared run's Workload.
 LAST_USED = PREFIX + "last-used"
 """In seconds since the epoch."""

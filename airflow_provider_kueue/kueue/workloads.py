@@ -115,6 +115,20 @@ class Workload:
         return bool(self.status.get("admission"))
 
     @property
+    def suspending(self) -> bool:
+        return well_known.SUSPENDING in self.annotations
+
+    @property
+    def has_workload_priority_class(self) -> bool:
+        group = (self.spec.get("priorityClassRef") or {}).get("group")
+        return str(group or self.spec.get("priorityClassSource", "")).startswith(GROUP)
+
+    @property
+    def reclaimed(self) -> dict[str, int]:
+        """By pod set, how many pods' quota it has given back."""
+        return {each["name"]: each["count"] for each in self.status.get("reclaimablePods") or ()}
+
+    @property
     def is_queued(self) -> bool:
         """Whether it waits for quota, and Kueue may give it some."""
         return self.active and not (self.has_quota or self.deleting or self.holding("Finished"))

@@ -26,6 +26,10 @@ def _cancelled(message: str, reason: str = CANCELLED) -> Verdict:
     return Verdict(fault="infrastructure", reason=reason, message=message)
 
 
+def silent_runner(cluster: Cluster, ref: RunRef) -> Runner:
+    return Runner(cluster, ref, _silent, pod_log="never")
+
+
 async def cancel_run(cluster: Cluster, ref: RunRef, why: str, reason: str = CANCELLED) -> Report:
     """Stop the pods and give the quota back. The objects stay, with the verdict on them."""
     return await finish_run(cluster, ref, _cancelled(why, reason))
@@ -33,7 +37,7 @@ async def cancel_run(cluster: Cluster, ref: RunRef, why: str, reason: str = CANC
 
 async def finish_run(cluster: Cluster, ref: RunRef, verdict: Verdict) -> Report:
     """With this verdict, unless the run has one."""
-    runner = Runner(cluster, ref, _silent, pod_log="never")
+    runner = silent_runner(cluster, ref)
     runner.finish_with(verdict)
     return await runner.reconcile()
 
@@ -43,18 +47,23 @@ async def cancel_and_delete(
 ) -> Report | None:
     """Cancel the run and delete it. Kubernetes completes this if the process dies on the way.
 
-    If the pods take longer than `timeout` to stop, or can't be watched, there is no report.
+    If the pods take longer than `timeout` to stop, or can't be watched, the report is of the run
+    as it was last seen.
     """
-    workload = await start_deletion(cluster, ref)
+    workload, runner = await start_deletion(cluster, ref), silent_runner(cluster, ref)
+    runner.finish_with(_cancelled(why))
     try:
         async with asyncio.timeout(timeout):
-            report = await cancel_run(cluster, ref, why)
+            report = await runner.reconcile()
     except (TimeoutError, ClusterError):
-        return None
-    # Kubernetes would wait for ever for a pod on a lost node.
-    with suppress(ClusterError):
-        await delete_run(cluster, report.ref)
-    if workload and report.verdict and report.verdict.reason == "WorkloadDeleted":
+        if workload is None:
+            return None
+        report = runner.report()
+    else:
+        # Kubernetes would wait for ever for a pod on a lost node.
+        with suppress(ClusterError):
+            await delete_run(cluster, report.ref)
+    if workload and (report.verdict is None or report.verdict.reason == "WorkloadDeleted"):
         verdict = _cancelled(why).model_copy(update={"at": time.time()})
         return Report.of(workload.ref, workload, gone=True, gone_with=verdict)
     return report

@@ -86,13 +86,20 @@ class Cluster:
         found = await self.api.find((await self.kueue("workloads")).path(namespace, name))
         return RunWorkload(found) if found else None
 
-    async def workloads(self, namespace: str, selector: str) -> list[RunWorkload]:
+    async def workloads(self, namespace: str | None, selector: str) -> list[RunWorkload]:
         path = (await self.kueue("workloads")).path(namespace)
         return [RunWorkload(raw) for raw in await self.api.items(path, labelSelector=selector)]
 
     async def pods(self, namespace: str, selector: str) -> list[Pod]:
         path = PODS.path(namespace)
         return [parse_pod(raw) for raw in await self.api.items(path, labelSelector=selector)]
+
+    async def user(self) -> str:
+        """Whom the API server takes us for."""
+        reviews = Resource("authentication.k8s.io/v1", "selfsubjectreviews")
+        body = {"apiVersion": reviews.api_version, "kind": "SelfSubjectReview"}
+        answer = await self.api.send(Request("POST", reviews.path(), body))
+        return str(answer["status"]["userInfo"]["username"])
 
     async def check_kubernetes(self) -> str:
         """An API server that doesn't know scheduling gates drops them, and runs the pod at once.

@@ -33,12 +33,12 @@ class ClusterFacts:
 
 async def check(cluster: Cluster, spec: RunSpec) -> ClusterFacts:
     await cluster.check_kubernetes()
-    cluster_queue = await _check_queue(cluster, spec)
+    cluster_queue = await check_queue(cluster, spec.namespace, spec.queue_name)
     of_run = await _priority_of(cluster, spec)
     of_growth = {}
     for role in spec.roles:
         if role.growth and (name := role.growth.priority_class):
-            of_growth[name] = await _workload_priority(cluster, name)
+            of_growth[name] = await workload_priority(cluster, name)
             if of_growth[name].value > of_run.value:
                 raise SpecError(
                     f"{role.name}: the growth priority class {name} ({of_growth[name].value}) is "
@@ -92,17 +92,16 @@ def _account_of(role: Role) -> str | None:
     return str(pod.get("serviceAccountName") or pod.get("serviceAccount") or "default")
 
 
-async def _check_queue(cluster: Cluster, spec: RunSpec) -> QuotaHolder | None:
+async def check_queue(cluster: Cluster, namespace: str, name: str) -> QuotaHolder | None:
     """Returns the ClusterQueue."""
     queues = await cluster.kueue("localqueues")
-    local = await cluster.api.find(queues.path(spec.namespace, spec.queue_name))
+    local = await cluster.api.find(queues.path(namespace, name))
     if local is None:
         names = [
-            each["metadata"]["name"]
-            for each in await cluster.api.items(queues.path(spec.namespace))
+            each["metadata"]["name"] for each in await cluster.api.items(queues.path(namespace))
         ]
         raise SpecError(
-            f"queue_name: namespace {spec.namespace} has no LocalQueue {spec.queue_name}. "
+            f"queue_name: namespace {namespace} has no LocalQueue {name}. "
             + (
                 f"Use one of: {', '.join(names)}"
                 if names
@@ -119,7 +118,7 @@ async def _check_queue(cluster: Cluster, spec: RunSpec) -> QuotaHolder | None:
 async def _priority_of(cluster: Cluster, spec: RunSpec) -> Priority:
     """Kueue's order: WorkloadPriorityClass, the first pod set's PriorityClass, the default, 0."""
     if spec.priority_class:
-        return await _workload_priority(cluster, spec.priority_class)
+        return await workload_priority(cluster, spec.priority_class)
     names = (role.template["spec"].get("priorityClassName") for role in spec.roles)
     wanted = next(filter(None, names), None)
     classes = [
@@ -135,7 +134,7 @@ async def _priority_of(cluster: Cluster, spec: RunSpec) -> Priority:
     return min(classes, key=lambda each: each.value, default=Priority())
 
 
-async def _workload_priority(cluster: Cluster, name: str) -> Priority:
+async def workload_priority(cluster: Cluster, name: str) -> Priority:
     found = await cluster.api.find(
         (await cluster.kueue("workloadpriorityclasses")).path(None, name)
     )

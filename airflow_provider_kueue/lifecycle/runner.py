@@ -117,13 +117,7 @@ class Runner:
                     await workloads.listed()
                     await pods.listed()
                     await self._loop(goal, workloads)
-                report = Report.of(
-                    view.ref,
-                    view.workload,
-                    view.pods.values(),
-                    gone=view.workload_gone,
-                    measurement=self._measuring.latest if self._measuring else None,
-                )
+                report = self.report()
                 if report.verdict:
                     await self._pod_logs.drain(view)
             finally:
@@ -133,6 +127,14 @@ class Runner:
                     self._measuring.stop()
         self._progress.log_outcome(report)
         return report
+
+    def report(self) -> Report:
+        """The run as it was last seen."""
+        view, measured = self._view, self._measuring.latest if self._measuring else None
+        pods = view.pods.values()
+        return Report.of(
+            view.ref, view.workload, pods, gone=view.workload_gone, measurement=measured
+        )
 
     async def _loop(self, goal: Goal, workloads: Watch[RunWorkload]) -> None:
         view = self._view

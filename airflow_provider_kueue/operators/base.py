@@ -207,6 +207,7 @@ class RunOperator(RunTask):
         submission = Submission(
             build_spec=partial(self._build_spec, context),
             autosize=self._is_autosized,
+            is_backfill=getattr(context.get("dag_run"), "run_type", None) == "backfill",
             conn_id=self.kubernetes_conn_id,
             namespace=self.namespace,
             policy=self._policy(),

@@ -1,4 +1,4 @@
-"""The Kueue page, and the Kueue tab of a task, in Airflow's UI."""
+"""The Kueue page, the Usage page, and the Kueue tab of a task, in Airflow's UI."""
 
 from urllib.parse import urlsplit
 

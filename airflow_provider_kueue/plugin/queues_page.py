@@ -1,123 +1,117 @@
-"""What the Kueue page shows: a section for each namespace, and a card for each of its queues."""
+"""What the Kueue page shows: a card for each queue, and one list of what holds or awaits quota."""
 
-import threading
-import time
-from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+from urllib.parse import urlencode
 
 from airflow_provider_kueue.config import DEFAULT_CONN_ID, installation, option
-from airflow_provider_kueue.kube.names import namespace_problem
-from airflow_provider_kueue.kueue.roles import SpecError
-from airflow_provider_kueue.lifecycle.cluster import Cluster
-from airflow_provider_kueue.plugin.sources import (
-    CLUSTER_ERRORS,
-    describe_error,
-    read_cluster,
-    runs_in_flight,
+from airflow_provider_kueue.plugin.snapshots import (
+    Entry,
+    Shared,
+    Snapshot,
+    Source,
+    last_snapshots,
+    shared_snapshot,
 )
-from airflow_provider_kueue.runtime.connection import read_connection
-from airflow_provider_kueue.status.describe import Description, describe_all
-from airflow_provider_kueue.status.queues import Queue, read_queues
+from airflow_provider_kueue.plugin.sources import runs_in_flight
+from airflow_provider_kueue.plugin.users import Access
+from airflow_provider_kueue.status.queues import Queue
 
-_FRESH_FOR = 5
-# The API server also takes tasks' heartbeats, so a costly read is kept for this many times as long.
-_REST = 10
+PAGE_SIZE = 50
+STATES = ("running", "starting", "queued", "suspended", "evicting", "stopping")
 
-_MOST_ROWS = 50
-
-
-class Source(NamedTuple):
-    conn_id: str | None
-    namespace: str | None
-    """None is the connection's default."""
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """A namespace's queues and runs, read once for all the people who have the page open."""
-
-    source: Source
-    queues: Sequence[Queue] = ()
-    runs: Sequence[Description] = ()
-    error: str = ""
-
-
-class _Cache:
-    def __init__(self) -> None:
-        self._reading = threading.Lock()
-        self._snapshot: Snapshot | None = None
-        self._expiry = 0.0
-
-    def get(self, source: Source) -> Snapshot:
-        """While one thread reads, the others are given the last snapshot."""
-        if self._reading.acquire(blocking=self._snapshot is None):
-            try:
-                if (started := time.monotonic()) >= self._expiry:
-                    self._snapshot = _read(source)
-                    took = 0 if self._snapshot.error else time.monotonic() - started
-                    self._expiry = time.monotonic() + max(_FRESH_FOR, _REST * took)
-            finally:
-                self._reading.release()
-        assert self._snapshot
-        return self._snapshot
-
-
-_caches: dict[Source, _Cache] = defaultdict(_Cache)
-
-
-def recent_snapshot(source: Source) -> Snapshot:
-    return _caches[source].get(source)
-
-
-def _read(source: Source) -> Snapshot:
-    async def read(cluster: Cluster) -> Snapshot:
-        queues = await read_queues(cluster, namespace)
-        runs, _ = await describe_all(cluster, namespace, queues)
-        return Snapshot(source, queues, runs)
-
-    try:
-        namespace = source.namespace or read_connection(source.conn_id).default_namespace()
-        source = source._replace(namespace=namespace)
-        if problem := namespace_problem(namespace):
-            raise SpecError(f"[kueue] page_namespaces: {problem}")
-        return read_cluster(source.conn_id, read)
-    except CLUSTER_ERRORS as error:
-        return Snapshot(source, error=describe_error(error))
+_MOST_SUGGESTIONS = 100
+_SORTS: dict[str, Callable[[Entry], Any]] = {
+    "state": lambda entry: entry.state,
+    "task": lambda entry: entry.title,
+    "queue": lambda entry: entry.queue,
+    "size": lambda entry: entry.requests.get("cpu", 0),
+    "age": lambda entry: -entry.since,
+}
 
 
 @dataclass(frozen=True)
-class Listing:
-    runs: list[Description]
-    more: int
-    """Beyond the rows that fit."""
-    others: int
-    """The queue's other Workloads: growth, not this Airflow's, or of DAGs hidden from the user."""
+class Query:
+    """The page's URL parameters. Any that makes no sense is ignored."""
+
+    q: str = ""
+    queue: str = ""
+    dag: str = ""
+    state: str = ""
+    sort: str = ""
+    """A column, with a minus for the reverse order."""
+    page: int = 1
 
     @classmethod
-    def of(cls, runs: list[Description], total: int) -> "Listing":
-        return cls(runs[:_MOST_ROWS], max(0, len(runs) - _MOST_ROWS), max(0, total - len(runs)))
+    def of(cls, given: Mapping[str, str]) -> Self:
+        texts = {
+            name: given.get(name, "").strip()[:250]
+            for name in ("q", "queue", "dag", "state", "sort")
+        }
+        page = given.get("page", "")
+        is_number = page.isascii() and page.isdecimal() and len(page) < 9
+        return cls(**texts, page=max(1, int(page)) if is_number else 1)
+
+    def url(self, **changes: Any) -> str:
+        values = asdict(self) | {"page": 1} | changes
+        return "?" + urlencode({name: it for name, it in values.items() if it not in ("", 1)})
 
     @property
-    def readable(self) -> int:
-        return len(self.runs) + self.more
+    def has_filter(self) -> bool:
+        return bool(self.q or self.queue or self.dag or self.state)
 
-    @property
-    def total(self) -> int:
-        return self.readable + self.others
+    def select(self, entries: Sequence[Entry]) -> list[Entry]:
+        found = list(entries)
+        for name, wanted in {"queue": self.queue, "dag_id": self.dag, "state": self.state}.items():
+            if wanted:
+                found = [entry for entry in found if getattr(entry, name) == wanted]
+        for word in self.q.casefold().split():
+            found = [entry for entry in found if word in entry.words]
+        if key := _SORTS.get(self.sort.removeprefix("-")):
+            found.sort(key=key, reverse=self.sort.startswith("-"))
+        return found
+
+
+@dataclass
+class Share:
+    """Some of a queue's Workloads."""
+
+    holding: int = 0
+    waiting: int = 0
+    held: Counter[str] = field(default_factory=Counter)
+
+    def add(self, entry: Entry) -> None:
+        if entry.holds_quota:
+            self.holding += 1
+            self.held.update(entry.requests)
+        else:
+            self.waiting += 1
 
 
 @dataclass(frozen=True)
 class Card:
     queue: Queue
-    running: Listing
-    waiting: Listing
+    listed: Share
+    hidden: Share
+    """Not this Airflow's, or of DAGs that the user may not read."""
 
     @property
     def is_idle(self) -> bool:
-        return not (self.running.total or self.waiting.total)
+        return self.listed == self.hidden == Share()
+
+    @property
+    def held_elsewhere(self) -> dict[str, float]:
+        """By the ClusterQueue's other LocalQueues, which completes what its bars show."""
+        rest, holder = Counter[str](), self.queue.holder
+        for key in holder.flavor_resources if holder else ():
+            if holder and key.resource != "pods":
+                rest.update({key.resource: float(holder.reserved(key))})
+        rest.subtract(self.listed.held + self.hidden.held)
+        return {name: amount for name, amount in rest.items() if amount > 0.0005}
 
 
 @dataclass(frozen=True)
@@ -127,40 +121,105 @@ class Section:
     error: str
 
 
-def sections(readable_dags: Collection[str]) -> list[Section]:
-    """The configured namespaces, and those that the user's tasks are using now."""
-    requests = runs_in_flight(readable_dags)
-    used = {Source(each.get("kubernetes_conn_id"), str(each.get("namespace"))) for each in requests}
-    sources = dict.fromkeys([*_configured(), *sorted(used, key=str)])
-    tracked, own_ids = {each.get("workload_uid") for each in requests}, (None, installation())
+@dataclass(frozen=True)
+class Page:
+    sections: list[Section]
+    query: Query
+    rows: list[Entry]
+    matches: int
+    dags: list[str]
+    """To suggest in the filter."""
+    acts_in: set[Source]
 
-    def is_shown(run: Description) -> bool:
+    @property
+    def queue_names(self) -> list[str]:
+        names = {card.queue.name for section in self.sections for card in section.cards}
+        return sorted(names | {self.query.queue} - {""})
+
+    @property
+    def last_page(self) -> int:
+        return max(1, math.ceil(self.matches / PAGE_SIZE))
+
+    @property
+    def first_row(self) -> int:
+        return (self.query.page - 1) * PAGE_SIZE + 1
+
+
+@dataclass(frozen=True)
+class _InFlight:
+    sources: dict[Source, set[str]]
+    """Those that tasks are using, with their DAGs."""
+    workload_uids: set[str]
+
+
+def _read_in_flight() -> _InFlight:
+    found = _InFlight(defaultdict(set), set())
+    for dag_id, request in runs_in_flight():
+        source = Source(request.get("kubernetes_conn_id"), str(request.get("namespace")))
+        found.sources[source].add(dag_id)
+        found.workload_uids.add(str(request.get("workload_uid")))
+    return found
+
+
+_in_flight = Shared(_read_in_flight)
+
+
+def read(access: Access, query: Query) -> Page:
+    in_flight, readable, own_ids = _in_flight.get(), access.readable_dags, (None, installation())
+
+    def is_ours(entry: Entry) -> bool:
         """Another Airflow's DAG may have the same id as one that the user may read."""
-        if run.origin is None or run.origin.dag_id not in readable_dags:
+        run = entry.run
+        if run is None or run.origin is None:
             return False
-        return run.origin.installation in own_ids or run.workload_uid in tracked
+        return run.origin.installation in own_ids or run.workload_uid in in_flight.workload_uids
 
+    used = [source for source, dags in in_flight.sources.items() if not dags.isdisjoint(readable)]
+    # A run may still be stopping when its task has ended.
+    used += [
+        source
+        for source, last in last_snapshots()
+        if any(entry.dag_id in readable and is_ours(entry) for entry in last.entries)
+    ]
+    sources = [*_configured(), *sorted(used, key=str)] or [Source(DEFAULT_CONN_ID, None)]
     with ThreadPoolExecutor() as pool:
-        every = sources or [Source(DEFAULT_CONN_ID, None)]
-        return list(pool.map(lambda source: _section(source, is_shown), every))
+        found = pool.map(lambda source: shared_snapshot(source).get(), dict.fromkeys(sources))
+        snapshots = list({snapshot.source: snapshot for snapshot in found}.values())
+
+    sections, entries = [], []
+    for snapshot in snapshots:
+        cards = {queue.name: Card(queue, Share(), Share()) for queue in snapshot.queues}
+        for entry in snapshot.entries:
+            if is_ours(entry):
+                shown = entry if entry.dag_id in readable else None
+            else:
+                shown = _as_any_workload(entry) if access.is_admin else None
+            if shown:
+                entries.append(shown)
+            if card := cards.get(entry.queue):
+                (card.listed if shown else card.hidden).add(entry)
+        by_use = sorted(cards.values(), key=lambda card: card.is_idle)
+        sections.append(Section(snapshot.source, by_use, snapshot.error))
+    return _page(sections, entries, query, snapshots)
+
+
+def _as_any_workload(entry: Entry) -> Entry:
+    """A run of another Airflow, or of the command line, has no task here to link to."""
+    return replace(entry, name=f"Workload {entry.name}", run=None) if entry.run else entry
+
+
+def _page(
+    sections: list[Section], entries: list[Entry], query: Query, snapshots: Sequence[Snapshot]
+) -> Page:
+    matches = query.select(entries)
+    query = replace(query, page=min(query.page, max(1, math.ceil(len(matches) / PAGE_SIZE))))
+    rows = matches[(query.page - 1) * PAGE_SIZE : query.page * PAGE_SIZE]
+    dags = sorted(filter(None, {entry.dag_id for entry in entries}))[:_MOST_SUGGESTIONS]
+    acts_in = {snapshot.source for snapshot in snapshots if snapshot.may_act}
+    return Page(sections, query, rows, len(matches), dags, acts_in)
 
 
 def _configured() -> list[Source]:
     entries = (each.strip() for each in (option("page_namespaces") or "").split(","))
     parts = (entry.rpartition("/") for entry in entries if entry)
     return [Source(conn_id or DEFAULT_CONN_ID, namespace) for conn_id, _, namespace in parts]
-
-
-def _section(source: Source, is_shown: Callable[[Description], bool]) -> Section:
-    snapshot = recent_snapshot(source)
-    cards = (_card(queue, list(filter(is_shown, snapshot.runs))) for queue in snapshot.queues)
-    return Section(snapshot.source, sorted(cards, key=lambda it: it.is_idle), snapshot.error)
-
-
-def _card(queue: Queue, runs: Sequence[Description]) -> Card:
-    shown = [run for run in runs if run.queue == queue.name and not run.is_over]
-    waiting = [run for run in shown if run.is_waiting]
-    running = [run for run in shown if not run.is_waiting]
-    status = queue.local.get("status") or {}
-    admitted, pending = (status.get(f"{kind}Workloads", 0) for kind in ("admitted", "pending"))
-    return Card(queue, Listing.of(running, admitted), Listing.of(waiting, pending))

@@ -33,6 +33,13 @@ class KueuePlugin(AirflowPlugin):
             "icon": "data:image/svg+xml," + quote(_ICON),
         },
         {
+            "name": "Kueue usage",
+            "destination": "nav",
+            "category": "browse",
+            "url_route": "kueue-usage",
+            "href": f"{ROOT}{PREFIX}/usage",
+        },
+        {
             "name": "Kueue",
             "destination": "task_instance",
             "url_route": TAB_ROUTE,

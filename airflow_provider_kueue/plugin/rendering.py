@@ -14,14 +14,21 @@ from fastapi.responses import HTMLResponse
 
 from airflow_provider_kueue.config import SPARK_PAGES, spark_links
 from airflow_provider_kueue.history.phases import Phase, phases_of
+from airflow_provider_kueue.history.usage import LABEL
 from airflow_provider_kueue.jobs.kinds import kind_of
-from airflow_provider_kueue.kube.objects import duration
+from airflow_provider_kueue.kube.objects import duration, format_time
 from airflow_provider_kueue.kube.quantities import amount, amounts, resource_name
 from airflow_provider_kueue.kueue.quota import FlavorResource, QuotaHolder
 from airflow_provider_kueue.kueue.roles import SpecError
+from airflow_provider_kueue.lifecycle.run_actions import possible_actions
 from airflow_provider_kueue.plugin import PREFIX, ROOT, TAB_ROUTE
+from airflow_provider_kueue.plugin.queues_page import STATES
+from airflow_provider_kueue.plugin.sources import TaskKey
+from airflow_provider_kueue.plugin.usage_page import MOST_ROWS, RESOURCES
+from airflow_provider_kueue.plugin.users import Access
 from airflow_provider_kueue.state.plan import Origin
 from airflow_provider_kueue.state.report import State, Summary
+from airflow_provider_kueue.state.usage import describe_hours
 from airflow_provider_kueue.version import __version__
 
 # A start-up of seconds must still show beside a wait of hours.
@@ -33,10 +40,10 @@ _LANES: dict[State, str] = {
     "evicting": "Evicted",
 }
 
-_HEADERS = {
+HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
-        "base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
+        "base-uri 'none'; form-action 'self'; frame-ancestors 'self'"
     ),
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
@@ -88,7 +95,10 @@ class Timeline:
     lanes: list[Lane]
 
 
-def quota_bars(queue: QuotaHolder) -> list[QuotaBar]:
+def quota_bars(queue: QuotaHolder | None) -> list[QuotaBar]:
+    if queue is None:
+        return []
+
     def bar(key: FlavorResource) -> QuotaBar:
         free = float(queue.free(key)) if queue.cohort else None
         return QuotaBar(key, float(queue.nominal(key)), float(queue.reserved(key)), free)
@@ -118,7 +128,7 @@ def percent(part: float, whole: float) -> float:
 
 def render(template: str, status: int = 200, **values: object) -> HTMLResponse:
     page = _templates.get_template(template).render(values, now=time.time())
-    return HTMLResponse(page, status, _HEADERS)
+    return HTMLResponse(page, status, HEADERS)
 
 
 def _tab_url(task: Origin) -> str:
@@ -127,9 +137,39 @@ def _tab_url(task: Origin) -> str:
     return f"{ROOT}/dags/{dag}/runs/{run}/tasks/{name}{mapped}/plugin/{TAB_ROUTE}"
 
 
-def _without_preemptor(text: str) -> str:
+def _action_url(name: str, task: Origin | TaskKey, run: Summary) -> str:
+    parts = (name, task.dag_id, task.task_id, str(task.map_index), task.run_id)
+    path = "/".join(quote(part, safe="") for part in parts)
+    return f"{ROOT}{PREFIX}/action/{path}?uid={quote(run.workload_uid, safe='')}"
+
+
+def _hours(hours: float) -> str:
+    return (
+        f"{hours:,.0f}"
+        if hours >= 100
+        else f"{hours:.3g}"
+        if hours >= 0.001
+        else f"{hours:.4f}"
+        if hours
+        else "0"
+    )
+
+
+def _grouping(name: str) -> str:
+    return (
+        f"Label {name.removeprefix(LABEL)}"
+        if name.startswith(LABEL)
+        else {"dag": "DAG"}.get(name, name.capitalize())
+    )
+
+
+def _for_user(text: str, access: Access) -> str:
     """An eviction names its preemptor, whose name has that of a DAG that the user may not read."""
-    text = re.sub(r"(Workload \S+|a workload) \(UID: [^)]*\)", "another Workload", text)
+    text = re.sub(
+        r"(?:(Workload \S+)|a workload) \(UID: [^)]*\)",
+        lambda named: named[1] if named[1] and access.is_admin else "another Workload",
+        text,
+    )
     return re.sub(r"; preempt(or|ee) path: [^\s;]*[^\s;.]", "", text)
 
 
@@ -152,7 +192,14 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.globals.update(
+    action_url=_action_url,
     amount=amount,
+    describe_hours=describe_hours,
+    most_rows=MOST_ROWS,
+    resources=RESOURCES,
+    root=ROOT,
+    states=STATES,
+    zip=zip,
     percent=percent,
     static=lambda name: f"{ROOT}{PREFIX}/static/{name}?v={__version__}",
 )
@@ -160,11 +207,15 @@ _templates.filters.update(
     amounts=amounts,
     clock=lambda at: datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M:%S UTC"),
     duration=duration,
+    for_user=_for_user,
+    grouping=_grouping,
+    hours=_hours,
+    iso=format_time,
     links=_links,
+    possible_actions=possible_actions,
     quota_bars=quota_bars,
     resource_name=resource_name,
     sentence=lambda text: text[:1].upper() + text[1:],
     tab_url=_tab_url,
     timeline=timeline,
-    without_preemptor=_without_preemptor,
 )

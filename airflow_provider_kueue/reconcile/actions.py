@@ -98,6 +98,19 @@ class WriteRecord:
 
 
 @dataclass(frozen=True)
+class Deactivate:
+    """Complete a suspension."""
+
+    workload: Workload
+
+    def request(self, namespace: str) -> Request:
+        metadata = {"annotations": {well_known.SUSPENDING: None}, **_unchanged(self.workload)}
+        return Request(
+            "PATCH", self.workload.path(), {"metadata": metadata, "spec": {"active": False}}
+        )
+
+
+@dataclass(frozen=True)
 class WriteStatus:
     workload: Workload
     status: Json
@@ -162,7 +175,7 @@ Query = (
     | ReadSharedRun
     | CountUsers
 )
-WorkloadWrite = WriteRecord | WriteStatus | CreateWorkload | DeleteWorkload | MarkUsed
+WorkloadWrite = WriteRecord | WriteStatus | CreateWorkload | DeleteWorkload | MarkUsed | Deactivate
 Write = WorkloadWrite | CreatePod | PatchPod | DeletePod
 Action = Reread | Query | Write
 

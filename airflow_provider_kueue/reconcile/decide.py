@@ -59,6 +59,14 @@ def due_verdict(view: View, now: float) -> WriteRecord | None:
     return next((write for write in writes if write.record.verdict), None)
 
 
+def finishing_write(view: View, now: float) -> WriteRecord | None:
+    """For a view that is complete, and has a requested verdict. None if the Workload has gone."""
+    if view.workload is None or view.workload_gone:
+        return None
+    actions = _decide(Draft(view, view.workload, Clock(now))).actions
+    return next((action for action in actions if isinstance(action, WriteRecord)), None)
+
+
 def _decide(draft: Draft) -> Decision:
     if verdict := draft.record.verdict:
         actions = list(writes.after_verdict(draft, verdict))

@@ -7,13 +7,11 @@ from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.kube.pods import Pod
 from airflow_provider_kueue.reconcile.actions import Action, Query, ReadFlavor
 from airflow_provider_kueue.reconcile.view import View
-from airflow_provider_kueue.state.record import Event, EventKind, Fault, Verdict
+from airflow_provider_kueue.state.record import EventKind, Fault, Verdict
 from airflow_provider_kueue.state.run import RunWorkload
 
 # A lost node never confirms that its pods have stopped. Like Kueue, go by the clock then.
 KUBELET_MARGIN = 60
-_HISTORY_LENGTH = 50
-_LONGEST_TEXT = 1500
 
 
 class ReadNeeded(Exception):  # noqa: N818 (it is control flow, not an error)
@@ -78,15 +76,7 @@ class Draft:
         return {name: self.ask(ReadFlavor(name, admitted_at)) for name in names}
 
     def add_event(self, kind: EventKind, text: str) -> None:
-        """Add to the history, which every runner logs. If it is full, a note or warning goes."""
-        history = self.record.history
-        serial = history[-1].serial + 1 if history else 1
-        history.append(
-            Event(serial=serial, at=self.clock.now, kind=kind, text=text[:_LONGEST_TEXT])
-        )
-        if len(history) > _HISTORY_LENGTH:
-            minor = (event for event in history[:-1] if event.kind in ("note", "warning"))
-            history.remove(next(minor, history[0]))
+        self.record.add_event(kind, text, self.clock.now)
 
     def count(self, role: str, **changes: object) -> None:
         self.record.tallies[role] = self.record.tally(role).model_copy(update=changes)

@@ -37,7 +37,7 @@ def finish_if_workload_ended(draft: Draft) -> None:
 def notice_eviction(draft: Draft, admission: Admission) -> None:
     """Also catches an eviction that came and went while no runner was looking."""
     admitted = draft.workload.admitted
-    if admitted and admitted.since == admission.granted_at:
+    if admitted and admitted.since == admission.granted_at and not draft.workload.suspending:
         return
     reason, message = _eviction(draft.workload)
     if (preemptor := _PREEMPTOR.search(message)) and (
@@ -53,7 +53,7 @@ def notice_eviction(draft: Draft, admission: Admission) -> None:
     if not suspended and record.reruns >= policy.max_reruns:
         limit = f"It is not rerun: max_reruns is {policy.max_reruns}"
         raise failed("infrastructure", "Evicted", f"{text}. {limit}")
-    record.evicting = True
+    record.evicting, record.is_suspension = True, suspended
     record.suspensions += suspended
     draft.add_event("evicted", f"{text}. Stopping the pods")
 
@@ -66,7 +66,7 @@ def stop_and_requeue(draft: Draft) -> None:
             break
         if uid not in record.seats and not draft.clock.stopped(pod):
             draft.delete_pod(uid)
-    if record.seats or record.dismissed:
+    if record.seats or record.dismissed or workload.suspending:
         return
     if workload.has_quota and not workload.admitted and _is_evicted(workload):
         return
@@ -96,4 +96,6 @@ def _eviction(workload: Workload) -> tuple[str, str]:
         return evicted.reason, evicted.message
     if not workload.active:
         return _BY_A_PERSON, "The workload is deactivated"
+    if workload.suspending:
+        return _BY_A_PERSON, "The run is being suspended"
     return "AdmissionLost", "The Workload no longer has the admission that its pods started on"

@@ -7,6 +7,14 @@ from airflow_provider_kueue.reconcile.pod_quota import reclaimed
 
 
 def update(draft: Draft) -> None:
+    record = draft.record
+    _follow_amounts(draft)
+    if record.attempt > draft.workload.record.attempt:
+        is_lost = not record.is_suspension
+        record.reservation = record.reservation.after_attempt(draft.clock.now, is_lost=is_lost)
+
+
+def _follow_amounts(draft: Draft) -> None:
     reservation, amounts, at = draft.record.reservation, _amounts(draft), draft.clock.now
     if amounts == reservation.amounts:
         return

@@ -23,6 +23,7 @@ from airflow_provider_kueue.reconcile import (
 )
 from airflow_provider_kueue.reconcile.actions import (
     CreatePod,
+    Deactivate,
     DeletePod,
     PatchPod,
     Write,
@@ -60,6 +61,8 @@ def before_verdict(draft: Draft) -> Iterator[Write]:
                 )
     if record.admission and not record.evicting:
         yield from _while_admitted(draft, record.admission)
+    elif workload.suspending and not leaving:
+        yield Deactivate(workload)
     elif workload.has_quota and workload.holding("Evicted") and not (record.evicting and leaving):
         yield WriteStatus(workload, quota_release_patch(workload, draft.clock.now))
 

@@ -37,10 +37,10 @@ from airflow_provider_kueue.runtime.payloads import (
     TRIGGER_ENDED_XCOM,
     TrackRequest,
 )
-from airflow_provider_kueue.runtime.task_history import TaskHistory
+from airflow_provider_kueue.runtime.task_history import TaskHistory, documents_of
 from airflow_provider_kueue.runtime.task_states import ENDED, Task, origin_of, read_states, state_of
 from airflow_provider_kueue.state.formats import UnreadableError
-from airflow_provider_kueue.state.report import Report
+from airflow_provider_kueue.state.report import Report, Summary
 from airflow_provider_kueue.state.run import RunWorkload
 
 T = TypeVar("T")
@@ -52,6 +52,8 @@ _WAIT_IN_TRIGGERER = 20
 _WAIT_IN_SWEEP = 120
 # Airflow gives all of a task's callbacks twenty seconds.
 _CALLBACK_TIMEOUT = 12
+_DELAYS_AFTER_CLEAR = (2, 4, 8, 16, 32, 64, 128)
+_pushing: set[asyncio.Task[None]] = set()
 _NEVER_RETRIED = (
     compat.AirflowFailException,
     compat.AirflowSensorTimeout,
@@ -235,11 +237,33 @@ async def on_trigger_killed(arguments: dict[str, Any], instance: Any, log: Log) 
         report = await cancel_and_delete(cluster, run.ref, why, _WAIT_IN_TRIGGERER)
     if report:  # No worker will resume the task and report this.
         emit_run_metrics(report, task.dag_id, task.task_id)
-        if state in ENDED and report.summary:
-            history = report.summary.model_dump(mode="json")
-            if report.summary.origin and report.summary.origin.is_second_run:
-                history["first_run"] = await _pull(task, HISTORY_XCOM)
-            await _push(task, HISTORY_XCOM, history)
+        if report.summary:
+            await _keep_history(task, report.summary, instance.try_number, has_ended=state in ENDED)
+
+
+async def _keep_history(task: Task, run: Summary, try_number: int, *, has_ended: bool) -> None:
+    """A trigger can write only XComs, which Airflow deletes as the task's next try starts."""
+    if run.origin and run.origin.is_second_run:
+        with suppress(Exception):
+            run = run.model_copy(update={"first_run": Summary(**await _pull(task, HISTORY_XCOM))})
+    documents = documents_of(run, try_number)
+    if has_ended:
+        await _push(task, HISTORY_XCOM, run.model_dump(mode="json"))
+    for key, document in documents.items():
+        await _push(task, key, document)
+    if not has_ended:
+        _pushing.add(pushing := asyncio.create_task(_push_once_deleted(task, documents)))
+        pushing.add_done_callback(_pushing.discard)
+
+
+async def _push_once_deleted(task: Task, documents: dict[str, Any]) -> None:
+    """After a clear, the next try usually starts within seconds."""
+    with suppress(Exception):
+        for delay in _DELAYS_AFTER_CLEAR:
+            await asyncio.sleep(delay)
+            if await _pull(task, next(iter(documents))) is None:
+                for key, document in documents.items():
+                    await _push(task, key, document)
 
 
 async def on_trigger_ended_early(task: Task) -> None:

@@ -5,15 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
+from airflow_provider_kueue.config import option
 from airflow_provider_kueue.history import sizing
 from airflow_provider_kueue.kube.errors import ClusterError, QuotaExceededError
-from airflow_provider_kueue.kube.names import is_dns_label
+from airflow_provider_kueue.kube.names import is_dns_label, is_dns_subdomain
 from airflow_provider_kueue.kube.objects import duration
 from airflow_provider_kueue.kueue import pod_sets
 from airflow_provider_kueue.kueue.roles import RunSpec, SpecError
 from airflow_provider_kueue.lifecycle.submit import submit
 from airflow_provider_kueue.lifecycle.uploads import upload_all
-from airflow_provider_kueue.runtime.payloads import TrackRequest
+from airflow_provider_kueue.runtime.payloads import SUBMITTING_XCOM, TrackRequest
 from airflow_provider_kueue.runtime.storage import open_storage
 from airflow_provider_kueue.runtime.task_states import origin_of
 from airflow_provider_kueue.runtime.worker import RunningTask, Worker
@@ -32,6 +33,7 @@ class Submission:
 
     build_spec: Callable[..., RunSpec]
     autosize: bool
+    is_backfill: bool
     conn_id: str | None
     namespace: str | None
     policy: Policy
@@ -67,6 +69,8 @@ class OperatorWorker(Worker):
             sensors=given.sensors,
         )
         self.cleanup.own(run)
+        if origin.try_number > 1:
+            self._ti.xcom_push(SUBMITTING_XCOM, run.model_dump())
         while True:
             try:
                 workload = self._call(lambda it: submit(it, spec, given.policy, self._log, origin))
@@ -100,6 +104,8 @@ class OperatorWorker(Worker):
         spec = given.build_spec(
             name=origin.run_name, defaults=replace(defaults, reductions=reductions)
         )
+        if given.is_backfill and (lower := option("backfill_priority_class")):
+            spec = self._for_backfill(spec, lower)
         pod_sets.check(spec)
         for warning in spec.warnings:
             self._log.warning("%s", warning)
@@ -108,6 +114,17 @@ class OperatorWorker(Worker):
                 "autosize: %s", sizing.describe_choice(spec, recent, is_retry=not is_first)
             )
         return replace(spec, usual_seconds=recent.usual_seconds)
+
+    def _for_backfill(self, spec: RunSpec, priority_class: str) -> RunSpec:
+        """Further executors get it too, as with a higher one they could preempt their own job."""
+        if not is_dns_subdomain(priority_class):
+            raise SpecError(f"[kueue] backfill_priority_class: {priority_class!r} is not a name")
+        self._log.info("This is a backfill, so its priority class is %s", priority_class)
+        roles = (
+            replace(role, growth=replace(role.growth, priority_class=None)) if role.growth else role
+            for role in spec.roles
+        )
+        return replace(spec, priority_class=priority_class, roles=tuple(roles))
 
     def _run_again(self, run: TrackRequest, report: Report, failure: Failure) -> RunResult | None:
         summary, verdict = report.summary, report.verdict

@@ -18,8 +18,12 @@ from airflow_provider_kueue.status.wait_log import log_wait
 
 # The `TrackRequest`. Airflow drops a deferral's own arguments when it fails the trigger.
 RUN_XCOM = "kueue_run"
+# The `TrackRequest` of a try that may have to wait for an earlier try's pods, for the task's tab.
+SUBMITTING_XCOM = "kueue_submitting"
 # The run's summary, for the task's tab once the run has gone.
 HISTORY_XCOM = "kueue_history"
+# With a dot and the try's number: the try's lines on the Usage page.
+USAGE_XCOM = "kueue_usage"
 # Set by a trigger that ends while its run goes on, for other copies of it to see.
 TRIGGER_ENDED_XCOM = "kueue_trigger_ended"
 

@@ -13,8 +13,9 @@ from typing import Any
 from airflow.sdk import Context
 
 from airflow_provider_kueue.history import sizing
+from airflow_provider_kueue.history.usage import usage_of
 from airflow_provider_kueue.lifecycle.progress_log import Log
-from airflow_provider_kueue.runtime.payloads import HISTORY_XCOM
+from airflow_provider_kueue.runtime.payloads import HISTORY_XCOM, USAGE_XCOM
 from airflow_provider_kueue.state.formats import check_format
 from airflow_provider_kueue.state.recent import RecentRuns
 from airflow_provider_kueue.state.report import Cause, Summary
@@ -50,7 +51,8 @@ class TaskHistory:
     def first_run(self) -> Summary | None:
         """The run that has already ended in this try, if one has."""
         with self._best_effort("The try's first run can't be read"):
-            if stored := self._pull(self._ti.task_id, HISTORY_XCOM):
+            stored = self._pull(self._ti.task_id, HISTORY_XCOM)
+            if stored:
                 return Summary(**stored)
         return None
 
@@ -66,10 +68,11 @@ class TaskHistory:
     def keep(self, run: Summary) -> None:
         ti, run, news = self._ti, self._with_first_run(run), sizing.remember(run)
         with self._best_effort("The run's history could not be kept"):
+            documents, usage = documents_of(run, ti.try_number), f"{USAGE_XCOM}.{ti.try_number}"
             ti.xcom_push(HISTORY_XCOM, run.model_dump(mode="json"))
-        with self._best_effort("The run's history will not outlast a retry"):
+            ti.xcom_push(usage, documents[usage])
             if self._store:
-                self._store.set(f"{HISTORY_XCOM}.{ti.try_number}", _within_limit(run))
+                self._keep_in_store(documents)
         if not (news.successes or news.shortages):
             return
         recent = self._recent[ti.task_id] = self.recent_runs().merged(news)
@@ -77,6 +80,19 @@ class TaskHistory:
             ti.xcom_push(self._key, recent.model_dump(mode="json"))
             if self._store and news.shortages:
                 self._store.set(_RECENT, recent.model_dump(mode="json"))
+
+    def _keep_in_store(self, documents: dict[str, Any]) -> None:
+        """With those of the try before, if a trigger has left them as XComs."""
+        from airflow.sdk.execution_time.context import NEVER_EXPIRE
+
+        if (earlier := self._ti.try_number - 1) > 0:
+            keys = (f"{name}.{earlier}" for name in (HISTORY_XCOM, USAGE_XCOM))
+            documents = documents | {key: self._pull(self._ti.task_id, key) for key in keys}
+        for key, document in documents.items():
+            # Past totals must not shrink. The lines are small, and go with their DAG run.
+            retention = NEVER_EXPIRE if key.startswith(USAGE_XCOM) else None
+            if document is not None:
+                self._store.set(key, document, retention=retention)
 
     def _with_first_run(self, run: Summary) -> Summary:
         if run.first_run or not (run.origin and run.origin.is_second_run):
@@ -98,6 +114,12 @@ class TaskHistory:
             yield
         except Exception as error:
             self._log.warning("%s: %r", consequence, error)
+
+
+def documents_of(run: Summary, try_number: int) -> dict[str, Any]:
+    """What is kept of a try, by key."""
+    usage = [each.model_dump(mode="json", exclude_none=True) for each in usage_of(run)]
+    return {f"{HISTORY_XCOM}.{try_number}": _within_limit(run), f"{USAGE_XCOM}.{try_number}": usage}
 
 
 def _within_limit(run: Summary) -> dict[str, Any]:

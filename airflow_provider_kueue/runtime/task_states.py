@@ -40,7 +40,8 @@ class Task(NamedTuple):
 
 def origin_of(ti: Any) -> Origin:
     tries = {"try_number": ti.try_number, "max_tries": ti.max_tries}
-    return Origin(**Task.of(ti)._asdict(), **tries, installation=installation())
+    owner = getattr(getattr(ti, "task", None), "owner", None)
+    return Origin(**Task.of(ti)._asdict(), **tries, installation=installation(), owner=owner)
 
 
 def read_states(tasks: Collection[Task]) -> dict[Task, str | None]:

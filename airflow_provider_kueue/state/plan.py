@@ -28,6 +28,7 @@ class Origin(Frozen):
     """Clearing a task raises this and retrying doesn't, which is how the two are told apart."""
     installation: str | None = None
     """Which Airflow it is in. None in a run from a release that didn't record it."""
+    owner: str | None = None
     is_second_run: bool | None = None
     """The same try had a run before this one, which `autosize` had made too small."""
 

@@ -20,6 +20,8 @@ Fault = Literal["spec", "application", "infrastructure"]
 EventKind = Literal["admitted", "ready", "evicted", "requeued", "ended", "note", "warning"]
 
 _DEFLATED_FORMAT = 2
+_HISTORY_LENGTH = 50
+_LONGEST_TEXT = 1500
 
 CANCELLED = "Cancelled"
 """Its task no longer wants it."""
@@ -118,6 +120,8 @@ class Event(Frozen):
     at: float
     kind: EventKind
     text: str
+    by: str | None = None
+    """The person or the task that did it."""
 
 
 class Record(BaseModel):
@@ -132,6 +136,8 @@ class Record(BaseModel):
     """The UIDs of pods that must go. During an eviction, so must every pod that has a seat."""
     admission: Admission | None = None
     evicting: bool = False
+    is_suspension: bool = False
+    """A person caused the latest eviction."""
     verdict: Verdict | None = None
     tallies: dict[str, Tally] = {}
     queued_at: float | None = None
@@ -152,6 +158,15 @@ class Record(BaseModel):
     def reruns(self) -> int:
         """The attempts that evictions have caused. A person's suspension is no eviction."""
         return max(0, self.attempt - 1 - self.suspensions)
+
+    def add_event(self, kind: EventKind, text: str, at: float, by: str | None = None) -> None:
+        """Add to the history, which every runner logs. If it is full, a note or warning goes."""
+        history = self.history
+        serial = history[-1].serial + 1 if history else 1
+        history.append(Event(serial=serial, at=at, kind=kind, text=text[:_LONGEST_TEXT], by=by))
+        if len(history) > _HISTORY_LENGTH:
+            minor = (it for it in history[:-1] if it.kind in ("note", "warning") and not it.by)
+            history.remove(next(minor, history[0]))
 
     def tally(self, role: str) -> Tally:
         return self.tallies.get(role) or Tally()

@@ -11,10 +11,10 @@ from airflow_provider_kueue.kube.pods import Pod
 from airflow_provider_kueue.kube.quantities import pod_requests
 from airflow_provider_kueue.kueue.pending import waiting_reason
 from airflow_provider_kueue.kueue.roles import Memory
-from airflow_provider_kueue.kueue.well_known import role_of
+from airflow_provider_kueue.kueue.well_known import is_reserved, role_of
 from airflow_provider_kueue.state.formats import FORMAT, Frozen
 from airflow_provider_kueue.state.plan import Origin
-from airflow_provider_kueue.state.record import Event, Verdict
+from airflow_provider_kueue.state.record import CANCELLED, CANCELLED_BY_USER, Event, Verdict
 from airflow_provider_kueue.state.result import Outcome, PodCounts, ReservedHours, RunResult
 from airflow_provider_kueue.state.run import RunRef, RunWorkload
 from airflow_provider_kueue.state.usage import Measurement, Progress
@@ -23,7 +23,8 @@ State = Literal[
     "queued", "suspended", "starting", "running", "evicting", "stopping", "succeeded", "failed"
 ]
 
-_CHECK_TRIGGERER = "If this lasts, check that a triggerer is running"
+# A runner reacts within a second, and most pods stop within their default grace period.
+_SECONDS_TO_REACT, _SECONDS_TO_STOP = 30, 120
 
 
 class RoleSummary(Frozen):
@@ -35,11 +36,13 @@ class RoleSummary(Frozen):
     flavors: list[str]
     asked: int
     reserved: int
-    """Growth included. For a run that is over, what it had at the end."""
+    """Growth included, and less what has gone back. For a run that is over, what it had."""
     running: int
     gated: int
     started: int
     failed: int
+    succeeded: int = 0
+    """The pods that we create, and that have done their work."""
     failures: dict[str, int] = Field(default_factory=dict)
     """As in `Tally`."""
     memory: Memory | None = None
@@ -86,6 +89,10 @@ class Summary(Frozen):
     seconds_held: float | None = None
     """For how long the last attempt has held quota, until its pods had stopped."""
     reserved_hours: ReservedHours | None = None
+    lost_hours: ReservedHours | None = None
+    """The part of that in attempts that Kueue evicted."""
+    labels: dict[str, str] = Field(default_factory=dict)
+    """The user's labels of the Workload."""
     measurement: Measurement | None = None
     # The task adds these when it takes the verdict.
     cause: Cause | None = None
@@ -116,6 +123,7 @@ class Summary(Frozen):
         over = bool(verdict or finished)
         admission, until = record.admission, finished.began(now) if finished else now
         verdict = verdict or record.verdict
+        is_evicted = bool(verdict and verdict.reason == "Evicted")
         state, message = _ending(verdict, over) if verdict else _progress(workload, pods)
         return cls(
             namespace=workload.namespace,
@@ -131,13 +139,15 @@ class Summary(Frozen):
             driver_pod=workload.main_member.pod_name(workload.name),
             application_id=workload.plan.application_id(workload.uid, record.attempt),
             submitted_at=workload.created_at,
-            roles=_roles(workload, pods),
+            roles=_roles(workload, pods, over=over),
             history=history,
-            evictions=record.reruns + bool(verdict and verdict.reason == "Evicted"),
+            evictions=record.reruns + is_evicted,
             seconds_queued=round(record.seconds_queued, 1),
             seconds_running=round(record.seconds_running, 1),
             seconds_held=round(max(0, until - admission.started_at), 1) if admission else None,
             reserved_hours=record.reservation.hours(until),
+            lost_hours=record.reservation.lost_hours(until, is_evicted=is_evicted),
+            labels={key: it for key, it in workload.labels.items() if not is_reserved(key)},
             measurement=measurement or workload.measurement,
         )
 
@@ -152,6 +162,10 @@ class Summary(Frozen):
     @property
     def is_over(self) -> bool:
         return self.state in ("succeeded", "failed")
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.reason in (CANCELLED, CANCELLED_BY_USER)
 
     @property
     def ended_at(self) -> float:
@@ -207,24 +221,35 @@ def _ending(verdict: Verdict, over: bool) -> tuple[State, str]:
 
 def _progress(workload: RunWorkload, pods: Sequence[Pod]) -> tuple[State, str]:
     record, evicted = workload.record, workload.holding("Evicted")
-    if record.evicting or (record.admission and not workload.admitted):
+    if record.evicting or (record.admission and (workload.suspending or not workload.admitted)):
         cause = evicted.message if evicted else "The Workload has lost its admission"
-        return "evicting", f"{cause}. Its pods are to be stopped. {_CHECK_TRIGGERER}"
+        cause = "The run is being suspended" if workload.suspending else cause
+        since = max(evicted.since if evicted else 0, record.history[-1].at if record.history else 0)
+        if record.evicting:
+            return "evicting", f"{cause}. Its pods are stopping{_if_late(since, _SECONDS_TO_STOP)}"
+        return (
+            "evicting",
+            f"{cause}. Its pods are to be stopped{_if_late(since, _SECONDS_TO_REACT)}",
+        )
     if not workload.admitted:
         return "queued" if workload.active else "suspended", waiting_reason(workload)
     if not record.admission:
-        return (
-            "starting",
-            f"Kueue has admitted it, and its pods are still gated. {_CHECK_TRIGGERER}",
-        )
+        late = _if_late(workload.admitted.since, _SECONDS_TO_REACT)
+        return "starting", f"Kueue has admitted it, and its pods are still gated{late}"
     stuck = (
         f"{pod.name} can't start yet. {pod.start_problem}" for pod in pods if pod.start_problem
     )
     return "running" if record.admission.was_ready else "starting", next(stuck, "")
 
 
-def _roles(workload: RunWorkload, pods: Sequence[Pod]) -> list[RoleSummary]:
+def _if_late(since: float, limit: float) -> str:
+    return ". Check that a triggerer is running" if time.time() > since + limit else ""
+
+
+def _roles(workload: RunWorkload, pods: Sequence[Pod], *, over: bool) -> list[RoleSummary]:
     record, assignments = workload.record, workload.assignments
+    returned = Counter({} if over else workload.reclaimed)
+    succeeded = Counter(member.role for member in record.members if member.succeeded)
     live = [pod for pod in pods if not pod.finished]
     running = Counter(role_of(pod) for pod in live if pod.running_since)
     gated = Counter(role_of(pod) for pod in live if pod.gates)
@@ -241,11 +266,12 @@ def _roles(workload: RunWorkload, pods: Sequence[Pod]) -> list[RoleSummary]:
                 requests={resource: float(each[resource]) for resource in sorted(each)},
                 flavors=list(assignment.flavors) if assignment else [],
                 asked=pod_set["count"],
-                reserved=(assignment.count if assignment else 0) + grown[name],
+                reserved=(assignment.count if assignment else 0) + grown[name] - returned[name],
                 running=running[name],
                 gated=gated[name],
                 started=record.started(name, pods),
                 failed=tally.failed,
+                succeeded=succeeded[name],
                 failures=tally.failures,
                 memory=workload.plan.roles[name].memory,
                 declared_memory=workload.plan.roles[name].declared_memory,

@@ -20,18 +20,28 @@ class Reservation(Frozen):
     since: float = 0
     earlier: dict[str, float] = Field(default_factory=dict)
     """Each amount times the seconds that it was held for, until `since`."""
+    before_attempt: dict[str, float] = Field(default_factory=dict)
+    """The part of that from before the present attempt."""
+    lost: dict[str, float] = Field(default_factory=dict)
+    """The part of that in attempts that Kueue evicted."""
+
+    def after_attempt(self, at: float, *, is_lost: bool) -> Self:
+        totals = self._totals(at)
+        lost = {
+            name: self.lost.get(name, 0) + is_lost * (total - self.before_attempt.get(name, 0))
+            for name, total in totals.items()
+        }
+        return self.model_copy(update={"before_attempt": totals, "lost": lost})
 
     def changed_to(self, amounts: Mapping[str, float], at: float) -> Self:
         changes = {"amounts": dict(amounts), "since": max(at, self.since)}
         return self.model_copy(update=changes | {"earlier": self._totals(at)})
 
     def hours(self, until: float) -> ReservedHours:
-        hours = {name: total / 3600 for name, total in self._totals(until).items()}
-        return ReservedHours(
-            cpu=round(hours.get("cpu", 0.0), 6),
-            memory=round(hours.get("memory", 0.0) / 2**30, 6),
-            gpu=round(sum((it for name, it in hours.items() if _GPU.fullmatch(name)), 0.0), 6),
-        )
+        return _in_hours(self._totals(until))
+
+    def lost_hours(self, until: float, *, is_evicted: bool) -> ReservedHours:
+        return _in_hours(self.after_attempt(until, is_lost=is_evicted).lost)
 
     def _totals(self, until: float) -> dict[str, float]:
         seconds = max(0, until - self.since)
@@ -39,6 +49,15 @@ class Reservation(Frozen):
             name: self.earlier.get(name, 0) + self.amounts.get(name, 0) * seconds
             for name in self.earlier | self.amounts
         }
+
+
+def _in_hours(totals: Mapping[str, float]) -> ReservedHours:
+    hours = {name: total / 3600 for name, total in totals.items()}
+    return ReservedHours(
+        cpu=round(hours.get("cpu", 0.0), 6),
+        memory=round(hours.get("memory", 0.0) / 2**30, 6),
+        gpu=round(sum((it for name, it in hours.items() if _GPU.fullmatch(name)), 0.0), 6),
+    )
 
 
 class Progress(Frozen):

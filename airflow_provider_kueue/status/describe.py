@@ -1,22 +1,26 @@
 """Runs with their place in the queue, and the reason that they wait in numbers."""
 
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Self
+from typing import Self, get_args
 
 from airflow_provider_kueue.kube.pods import Pod
 from airflow_provider_kueue.kueue import fit, well_known
 from airflow_provider_kueue.kueue.fit import Lack, demands_of, describe_lacks, lacks_in_quota
 from airflow_provider_kueue.kueue.quota import FlavorResource
+from airflow_provider_kueue.kueue.roles import SpecError
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.state.formats import Frozen, UnreadableError
-from airflow_provider_kueue.state.report import Summary
+from airflow_provider_kueue.state.report import State, Summary
 from airflow_provider_kueue.state.run import RunRef, RunWorkload
-from airflow_provider_kueue.status.estimates import StartEstimate, read_start_estimates
+from airflow_provider_kueue.status.estimates import (
+    StartEstimate,
+    estimate_starts,
+    read_start_estimates,
+)
 from airflow_provider_kueue.status.queues import Queue, read_queues
-
-_ROOTS = f"{well_known.RUN},!{well_known.GROWTH_FOR}"
 
 
 class Need(Frozen):
@@ -45,7 +49,7 @@ class Description(Summary):
     needs: tuple[Need, ...] = ()
     ui_port: int | None = None
     start: StartEstimate | None = None
-    """Only `with_start_estimate` fills it in, since that reads all of the namespace's runs."""
+    """`describe` leaves it to `with_start_estimate`, which reads all of the namespace's runs."""
 
     @classmethod
     def read(cls, workload: RunWorkload, pods: Sequence[Pod], queue: Queue | None) -> Self:
@@ -59,6 +63,10 @@ class Description(Summary):
             details["needs"] = () if queue.inactivity else _needs(workload, queue)
         return run.model_copy(update=details)
 
+    def matches(self, queue: str | None, dag_id: str | None, state: str | None = None) -> bool:
+        own = (self.queue, self.origin and self.origin.dag_id, self.state)
+        return all(it in (None, has) for it, has in zip((queue, dag_id, state), own, strict=True))
+
     @property
     def place(self) -> str:
         return f"{self.position} of {self.queue_length}" if self.position else ""
@@ -71,6 +79,11 @@ class Description(Summary):
             ahead = (self.position or 1) - 1
             return f"waits behind {ahead} other(s)" if ahead else "Kueue has not looked at it yet"
         return text
+
+
+def check_state(state: str | None) -> None:
+    if state not in (None, *get_args(State)):
+        raise SpecError(f"state: {state!r} is not one of {', '.join(get_args(State))}")
 
 
 async def describe(cluster: Cluster, ref: RunRef) -> Description | None:
@@ -89,12 +102,13 @@ async def describe(cluster: Cluster, ref: RunRef) -> Description | None:
 async def with_start_estimate(cluster: Cluster, run: Description) -> Description:
     if not run.is_waiting:
         return run
-    if run.state == "suspended" or run.holds_quota:
-        why = "it is suspended" if run.state == "suspended" else "it waits for an admission check"
-        return run.model_copy(update={"start": StartEstimate(why_unknown=why)})
-    start = (await read_start_estimates(cluster, run.namespace)).get(run.workload)
-    unknown = StartEstimate(why_unknown="it is not in a queue")
-    return run.model_copy(update={"start": start or unknown})
+    return _with_start(run, await read_start_estimates(cluster, run.namespace))
+
+
+def _with_start(run: Description, starts: dict[str, StartEstimate]) -> Description:
+    why = "it waits for an admission check" if run.holds_quota else "it is not in a queue"
+    unknown = StartEstimate(why_unknown="it is suspended" if run.state == "suspended" else why)
+    return run.model_copy(update={"start": starts.get(run.workload, unknown)})
 
 
 async def describe_all(
@@ -106,10 +120,13 @@ async def describe_all(
     for pod in await cluster.pods(namespace, well_known.RUN):
         pods[pod.run].append(pod)
     runs, unreadable = [], []
-    for workload in await cluster.workloads(namespace, _ROOTS):
+    workloads = await cluster.workloads(namespace, well_known.RUN)
+    starts = estimate_starts(queues, workloads, time.time())
+    for workload in (each for each in workloads if not each.grown_pod):
         try:
             queue = by_name.get(workload.spec["queueName"])
-            runs.append(Description.read(workload, pods[workload.name], queue))
+            run = Description.read(workload, pods[workload.name], queue)
+            runs.append(_with_start(run, starts) if run.is_waiting else run)
         except UnreadableError as error:
             unreadable.append(str(error))
     return sorted(runs, key=_order), unreadable

@@ -92,7 +92,8 @@ def test_a_run_that_nobody_drives_says_so(tenant, submit, shape, cli):
     run = submit(driver(shape()), reconcile=False)
     run.wait_until("Admitted")
 
-    assert "still gated. If this lasts, check that a triggerer" in cli("describe", run.name)
+    assert "its pods are still gated" in cli("describe", run.name)
+    wait_for(lambda: "Check that a triggerer is running" in cli("describe", run.name), interval=5)
 
 
 def test_logs_waits_for_the_driver_and_follows_it_through_a_rerun(tenant, submit, shape, cli):
@@ -145,7 +146,7 @@ def test_a_retry_does_not_undo_a_cancellation(tenant, shape, cli):
     left = try_number(1, wait_until="submitted").run()
     cli("cancel", left["workload"])
 
-    with pytest.raises(AirflowFailException, match="Cancelled with"):
+    with pytest.raises(AirflowFailException, match="Cancelled by"):
         try_number(2).run()
     assert {it["metadata"]["name"] for it in tenant.auditor.states("Workload")} == {
         left["workload"]

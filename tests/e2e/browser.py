@@ -34,6 +34,8 @@ class Visitor:
         self.frame = self.page.frame_locator("iframe[title=Kueue]")
         self.dialogs, self.our_requests = [], []
         self.page.on("dialog", lambda dialog: (self.dialogs.append(dialog), dialog.dismiss()))
+        self.script_errors = []
+        self.page.on("pageerror", self._note_error)
         self.page.on("request", self._note)
         if user:
             self.page.goto(self.url)
@@ -44,6 +46,25 @@ class Visitor:
 
     def open_queues(self):
         self.page.goto(f"{self.url}/plugin/kueue")
+
+    def open_usage(self, query=""):
+        self.page.goto(f"{self.url}/plugin/kueue-usage{query}")
+
+    def row(self, text):
+        return self.frame.locator("#runs tbody tr", has_text=text)
+
+    def act(self, within, button, *, choice=None, why=None):
+        """Press a button, and confirm its form. Returns the form's text."""
+        within.get_by_role("button", name=button).click()
+        form = self.frame.get_by_role("dialog")
+        if choice:
+            form.get_by_role("combobox").select_option(choice)
+        if why:
+            form.get_by_role("textbox").fill(why)
+        text = form.inner_text()
+        form.get_by_role("button", name="the run").click()
+        expect(form).to_be_hidden()
+        return text
 
     def open_tab(self, run, task):
         """By its link, as a person would."""
@@ -64,6 +85,33 @@ class Visitor:
         if folder := os.environ.get("SCREENSHOTS"):
             self.page.screenshot(path=Path(folder, f"{name}.png"))
 
+    def check_every_look(self, name):
+        """Light and dark, on a desk, a tablet and a phone: nothing is wider than the page."""
+        root, before = self.page.locator("html"), self.page.viewport_size
+        was_dark = root.evaluate("it => it.classList.contains('dark')")
+        set_dark = (
+            "(it, on) => { it.classList.toggle('dark', on); it.classList.toggle('light', !on) }"
+        )
+        for width, height in ((1440, 1100), (820, 1180), (390, 1400)):
+            self.page.set_viewport_size({"width": width, "height": height})
+            for theme in ("light", "dark"):
+                root.evaluate(set_dark, theme == "dark")
+                self.screenshot(f"{name}-{width}-{theme}")
+            ours = self.frame.locator("html")
+            if ours.is_visible() and (room := ours.evaluate("it => it.clientWidth")) >= 280:
+                assert ours.evaluate("it => it.scrollWidth") <= room, f"{name} at {width}"
+        root.evaluate(set_dark, was_dark)
+        self.page.set_viewport_size(before)
+
+    def _note_error(self, error):
+        if "pages.js" in (error.stack or ""):
+            self.script_errors.append(error.stack)
+
     def _note(self, request):
         if request.frame.parent_frame:
             self.our_requests.append(request.url)
+
+
+def allow_actions(tenant):
+    """In the tests the pages use the tasks' connection, so its account gets the role."""
+    tenant.install("actions.yaml", account="airflow")

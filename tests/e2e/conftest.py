@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from sandbox.airflow import Airflow
 from sandbox.state import REPOSITORY
+from tests.e2e.browser import Visitor, launch
 from tests.e2e.stage import Stage
 from tests.support.statsd import StatsdListener
 from tests.support.tenant import Tenant
@@ -39,9 +41,29 @@ def airflow(sandbox, statsd, tmp_path_factory):
         Path(__file__).with_name("dags"),
         config=config,
         env={"PYTHONPATH": str(REPOSITORY)},
-        users={"admin": "admin", "finance": "viewer"},
+        users={"admin": "admin", "finance": "viewer", "payroll": "user"},
     ) as airflow:
         yield airflow
+
+
+@pytest.fixture(scope="module")
+def visit(airflow):
+    """Opens a browser window, with a user's login or none."""
+    with sync_playwright() as playwright:
+        browser = launch(playwright)
+        yield lambda user=None: Visitor(browser, airflow, user)
+        browser.close()
+
+
+@pytest.fixture(scope="module")
+def admin_user(visit, airflow):
+    visitor = visit("admin")
+    yield visitor
+    assert visitor.our_requests
+    assert [
+        url for url in visitor.our_requests if not url.startswith(airflow.url + "/kueue/")
+    ] == []
+    assert visitor.dialogs == visitor.script_errors == []
 
 
 @pytest.fixture(scope="module")

@@ -8,10 +8,11 @@ import re
 from types import SimpleNamespace
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from airflow_provider_kueue.kueue.well_known import RECORD
 from airflow_provider_kueue.state.plan import Origin
-from tests.e2e.browser import Visitor, launch
+from tests.e2e.browser import allow_actions
 from tests.e2e.jobs import shape
 from tests.e2e.stage import under_airflow, wait_for
 from tests.support import puppets
@@ -21,6 +22,7 @@ from tests.support.runs import Run
 pytestmark = under_airflow
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold"
+OURS = {"X-Requested-With": "airflow-kueue"}
 WHITE, NAVY = "rgb(255, 255, 255)", "rgb(14, 21, 38)"
 
 
@@ -43,25 +45,6 @@ def jobs(stage):
     return SimpleNamespace(close=close, payroll=payroll, reports=reports)
 
 
-@pytest.fixture(scope="module")
-def visit(airflow):
-    with sync_playwright() as playwright:
-        browser = launch(playwright)
-        yield lambda user=None: Visitor(browser, airflow, user)
-        browser.close()
-
-
-@pytest.fixture(scope="module")
-def admin_user(visit, airflow):
-    visitor = visit("admin")
-    yield visitor
-    assert visitor.our_requests
-    assert [
-        url for url in visitor.our_requests if not url.startswith(airflow.url + "/kueue/")
-    ] == []
-    assert visitor.dialogs == []
-
-
 def tab_path(run, task, index=-1):
     return f"task/{run.dag_id}/{task}/{index}/{run.run_id}"
 
@@ -70,16 +53,19 @@ def test_the_page_shows_quota_borrowing_and_who_runs_and_waits(jobs, admin_user)
     admin_user.page.get_by_role("link", name="Kueue").click()
 
     card = admin_user.frame.locator("[data-queue=main]")
-    cpu = card.locator(".quota tr", has_text="CPU")
+    cpu = card.locator(".quota", has_text="CPU")
     expect(cpu).to_contain_text("7 of 6, 1 borrowed, 1 free with the cohort")
     expect(cpu.locator("rect.borrowed")).to_have_attribute("width", "14.29%")
-    running, waiting = card.locator(".running-runs tr"), card.locator(".waiting-runs tr")
-    expect(running.filter(has_text="finance_close.ledger")).to_contain_text("3 of 3 pods up")
-    expect(running.filter(has_text="payroll.salaries")).to_contain_text("1 of 1 pods up")
+    expect(card.locator(".listed")).to_contain_text(
+        re.compile(r"2 holding quota \(7 CPU.*2 waiting")
+    )
+    waiting = admin_user.row("finance_reports")
+    expect(admin_user.row("finance_close.ledger")).to_contain_text("3 of 3 pods up")
+    expect(admin_user.row("payroll.salaries")).to_contain_text("1 of 1 pods up")
     expect(waiting).to_contain_text(["Place 1", "Place 2"])
     expect(waiting.first).to_contain_text("Needs 6 CPU, 1 free")
     expect(admin_user.frame.locator("body")).to_have_css("background-color", WHITE)
-    admin_user.screenshot("queues")
+    admin_user.check_every_look("queues")
 
 
 def test_a_waiting_task_is_a_click_away_and_says_why_it_waits(jobs, admin_user):
@@ -91,6 +77,7 @@ def test_a_waiting_task_is_a_click_away_and_says_why_it_waits(jobs, admin_user):
     expect(frame.locator("h1")).to_contain_text(re.compile(r"Queued\s+Place [12] of 2"))
     expect(frame.locator("#why")).to_contain_text("Needs 6 CPU, 1 free")
     expect(frame.locator("#roles tr", has_text="executor")).to_contain_text("Waiting for 2")
+    expect(frame.locator("#start")).to_contain_text("no earlier run to go by")
     admin_user.screenshot("waiting")
 
 
@@ -123,30 +110,58 @@ def test_a_run_shows_only_to_someone_who_may_read_its_dag(jobs, stage, visit):
 
     clerk.open_queues()
 
-    card = clerk.frame.locator("[data-queue=main]")
-    expect(card).to_contain_text("finance_close.ledger")
-    expect(card).to_contain_text("1 other Workload(s)")
+    expect(clerk.row("finance_close.ledger")).to_be_visible()
+    expect(clerk.frame.locator(".unlisted")).to_contain_text("1 holding quota (1 CPU")
     assert not re.search("payroll|salaries", clerk.fetch("").text())
     assert clerk.fetch(tab_path(jobs.close, "ledger")).status == 200
     assert clerk.fetch(tab_path(jobs.payroll, "salaries")).status == 403
 
 
-def test_another_installations_run_is_counted_and_not_named(jobs, stage, admin_user):
+def test_another_installations_run_is_no_task_of_ours(jobs, stage, admin_user, visit):
     theirs = Origin(dag_id="payroll", task_id="elsewhere", run_id="r", installation="staging")
     spec = puppets.run_spec(stage.tenant.namespace, puppets.driver(shape()), queue_name="full")
     run = Run(stage.tenant, spec, origin=theirs)
 
     admin_user.open_queues()
 
-    expect(admin_user.frame.locator("[data-queue=full]")).to_contain_text("1 other Workload(s)")
+    expect(admin_user.row(run.name)).to_contain_text("Not from this Airflow")
+    assert run.name not in visit("payroll").fetch("").text()
     assert "elsewhere" not in admin_user.fetch("").text()
     stage.tenant.delete("Workload", run.name)
 
 
-def test_the_routes_are_read_only(jobs, admin_user):
-    for method in ("POST", "PUT", "PATCH", "DELETE"):
-        url = f"{admin_user.url}/kueue/{tab_path(jobs.close, 'ledger')}"
-        assert admin_user.context.request.fetch(url, method=method).status == 405
+def test_an_action_needs_the_role_the_permission_and_our_own_page(jobs, stage, admin_user, visit):
+    run, tenant = jobs.close, stage.tenant
+    uid = run.xcom("ledger", "kueue_run")["workload_uid"]
+
+    def refusal(visitor, headers=OURS, dag_run=run, task="ledger", uid=uid, action="cancel"):
+        path = tab_path(dag_run, task).replace("task", f"action/{action}", 1)
+        url = f"{visitor.url}/kueue/{path}?uid={uid}"
+        answer = visitor.context.request.post(url, data={"argument": "nowhere"}, headers=headers)
+        return f"{answer.status} {answer.text()}"
+
+    assert re.match(r"403 .*deploy/actions.yaml", refusal(admin_user), re.DOTALL)
+    assert "data-action" not in admin_user.fetch(tab_path(run, "ledger")).text()
+    allow_actions(tenant)
+    wait_for(lambda: "data-action" in admin_user.fetch(tab_path(run, "ledger")).text())
+
+    viewer, editor = visit("finance"), visit("payroll")
+    assert (
+        "data-action" not in viewer.fetch(tab_path(run, "ledger")).text() + viewer.fetch("").text()
+    )
+    assert re.match(r"403 .*may not edit this task", refusal(viewer), re.DOTALL)
+    assert refusal(editor).startswith("403")
+    assert refusal(visit()).startswith("401")
+    for headers in ({}, OURS | {"Sec-Fetch-Site": "cross-site"}):
+        assert re.match(r"403 .*must come from", refusal(admin_user, headers), re.DOTALL)
+    assert re.match(r"422 .*no longer has the run", refusal(admin_user, uid="old"), re.DOTALL)
+    assert re.match(
+        r"422 .*is running. Suspending", refusal(admin_user, action="suspend"), re.DOTALL
+    )
+    assert re.match(r"422 .*nowhere", refusal(admin_user, action="priority"), re.DOTALL)
+    (name,) = run.runs("ledger")
+    record = json.loads(tenant.get("Workload", name)["metadata"]["annotations"][RECORD])
+    assert [event["kind"] for event in record["history"]] == ["admitted", "ready"]
 
 
 def test_a_cluster_out_of_reach_is_said_plainly(jobs, stage, admin_user, unused_tcp_port):
@@ -189,7 +204,7 @@ def test_a_cancelled_or_marked_task_keeps_its_history(jobs, stage, admin_user):
     expect(admin_user.frame.locator("#why")).to_have_text("The task was marked failed")
 
 
-def test_the_tab_follows_an_eviction_and_outlasts_the_pods(jobs, stage, statsd, admin_user):
+def test_the_tab_follows_an_eviction_and_outlasts_the_pods(jobs, stage, statsd, admin_user, visit):
     run, tenant, frame = jobs.close, stage.tenant, admin_user.frame
     (name,) = run.runs("ledger")
     admin_user.set_theme("dark")
@@ -203,7 +218,7 @@ def test_the_tab_follows_an_eviction_and_outlasts_the_pods(jobs, stage, statsd, 
     assert merger.ending("secret_deal") == ("success", 1)
     for worker in ("worker-3", "worker-4"):
         puppets.spawn(tenant, name, worker)
-    expect(frame.locator("h1")).to_contain_text(re.compile(r"Running\s+Attempt 2"))
+    expect(frame.locator("h1")).to_contain_text(re.compile(r"Running\s+Try 1, attempt 2"))
     admin_user.screenshot("running")
     statsd.clear()
     puppets.make_exit(tenant, f"{name}-driver-2", 0)
@@ -214,9 +229,13 @@ def test_the_tab_follows_an_eviction_and_outlasts_the_pods(jobs, stage, statsd, 
     expect(frame.locator(".state")).to_have_text("Succeeded")
     stretches = {"queued": 2, "starting": 2, "running": 2, "evicting": 1, "succeeded": 1}
     assert {it: frame.locator(f"#timeline rect.{it}").count() for it in stretches} == stretches
-    expect(frame.locator("#history")).to_contain_text("to accommodate another Workload due")
+    expect(frame.locator("#history")).to_contain_text("accommodate Workload secret-deal-merger")
     assert "secret-deal-merger" in run.story("ledger")
-    expect(frame.locator("main")).not_to_contain_text("merger")
+    for_clerk = visit("finance").fetch(tab_path(run, "ledger")).text()
+    assert ("to accommodate another Workload due" in for_clerk, "merger" in for_clerk) == (
+        True,
+        False,
+    )
     admin_user.screenshot("finished")
     wait_for(lambda: len(statsd.values("kueue.time_to_start")) == 2)
     assert statsd.values("kueue.runs.succeeded") == statsd.values("kueue.evictions") == [1]
@@ -245,7 +264,7 @@ def test_markup_in_a_jobs_name_stays_text(payroll, admin_user):
     frame = admin_user.frame
     admin_user.open_queues()
 
-    expect(frame.locator(".running-runs")).to_contain_text(payroll.run_id)
+    expect(frame.locator("#runs")).to_contain_text(payroll.run_id)
     expect(frame.locator("img, b")).to_have_count(0)
     frame.get_by_role("link", name="payroll.salaries").click()
     expect(frame.locator("dl")).to_contain_text("salaries-payroll-")
@@ -259,4 +278,4 @@ def test_a_sensor_is_no_way_to_see_another_dags_run(payroll, stage, visit, admin
 
     assert clerk.fetch(tab_path(run, "wait")).status == 403
     assert "salaries" in admin_user.fetch(tab_path(run, "wait")).text()
-    assert "has no Kueue run" in clerk.fetch(tab_path(run, "plain")).text()
+    assert "t use Kueue" in clerk.fetch(tab_path(run, "plain")).text()

@@ -18,6 +18,7 @@ class Command:
         self.story.disabled = quiet
         self.process = subprocess.Popen(
             [COMMAND, verb, "--kubeconfig", kubeconfig, *arguments],
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

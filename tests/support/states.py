@@ -7,7 +7,9 @@ from airflow.sdk.execution_time.xcom import XCom
 
 
 def instance(dag_id="etl", task_id="job", run_id="manual", map_index=-1):
-    return SimpleNamespace(dag_id=dag_id, task_id=task_id, run_id=run_id, map_index=map_index)
+    return SimpleNamespace(
+        dag_id=dag_id, task_id=task_id, run_id=run_id, map_index=map_index, try_number=1
+    )
 
 
 class TaskStates:

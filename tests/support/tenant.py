@@ -40,10 +40,10 @@ class Tenant:
         for kind, name in reversed(self._cluster_wide):
             self.admin.request("DELETE", path_of(kind, None, name), missing_ok=True)
 
-    def install(self, file_name):
+    def install(self, file_name, account="airflow-viewer"):
         """Create the objects of a manifest in deploy/, moved to this namespace."""
         text = re.sub(r"\bspark$", self.namespace, (DEPLOY / file_name).read_text(), flags=re.M)
-        documents = list(yaml.safe_load_all(text))
+        documents = list(yaml.safe_load_all(text.replace("airflow-viewer", account)))
         for item in documents:
             # Cluster roles are shared in production, but a test may edit its own.
             if item["kind"] == "ClusterRole":

@@ -165,7 +165,7 @@ async def _kueue_manager(cluster: Cluster, namespace: str) -> Check:
 
 
 async def _airflow_permissions(cluster: Cluster, namespace: str, account: Account | None) -> Check:
-    subject, who = "Airflow's permissions", account or await _who_am_i(cluster)
+    subject, who = "Airflow's permissions", account or await cluster.user()
     try:
         needed = await _denied(cluster, namespace, account, TO_RUN)
         wanted = await _denied(cluster, namespace, account, TO_EXPLAIN)
@@ -215,13 +215,6 @@ async def _denied(
         if not answer["status"]["allowed"]:
             verbs[name].append(verb)
     return [f"{'/'.join(each)} {name}" for name, each in verbs.items()]
-
-
-async def _who_am_i(cluster: Cluster) -> str:
-    reviews = Resource("authentication.k8s.io/v1", "selfsubjectreviews")
-    body = {"apiVersion": reviews.api_version, "kind": "SelfSubjectReview"}
-    answer = await cluster.api.send(Request("POST", reviews.path(), body))
-    return str(answer["status"]["userInfo"]["username"])
 
 
 def _missing_queue(namespace: str, name: str | None, others: Sequence[Queue]) -> Check:

@@ -1,0 +1,1 @@
+"""The hook, for DAGs and scripts that look at runs or act on them."""
