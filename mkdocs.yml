@@ -24,6 +24,7 @@ nav:
       - guides/migration.md
       - guides/pods.md
       - guides/dags.md
+      - guides/backfills.md
   - Reference:
       - reference/operators.md
       - reference/spark.md
@@ -37,6 +38,8 @@ nav:
   - Operations:
       - operations/cluster.md
       - operations/monitoring.md
+      - operations/on-call.md
+      - operations/usage.md
       - operations/troubleshooting.md
       - operations/failures.md
       - operations/controller.md

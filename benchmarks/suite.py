@@ -21,6 +21,7 @@ from benchmarks.measures import (
     logs,
     makespan,
     notice,
+    pages,
     queueing,
     scale,
     startup,
@@ -42,7 +43,7 @@ _WHILE_TASKS_WAIT: dict[str, Callable[[Site], Figures]] = {
     "scale": scale.measure,
     "churn": scale.measure_churn,
 }
-_UNDER_AIRFLOW = {"logs": logs.measure, "airflow": airflow.measure}
+_UNDER_AIRFLOW = {"logs": logs.measure, "airflow": airflow.measure, "pages": pages.measure}
 NAMES = ("queue", *_WHILE_TASKS_WAIT, *_UNDER_AIRFLOW)
 
 

@@ -74,6 +74,7 @@ class Game:
                 self.evict: 0.15,
                 self.evict_growth: 1,
                 self.toggle_active: 0.05,
+                self.suspend: 0.1,
                 self.run_kubelet: 12,
                 self.spawn: 5,
                 self.end_a_pod: 0.8,
@@ -141,8 +142,18 @@ class Game:
             world.set_conditions("run", Evicted="Deactivated")
         self.requeue()
 
+    def suspend(self):
+        """As the action does it for a run that has started."""
+        root = RunWorkload(self.world.workloads["run"])
+        if root.record.admission and root.active and not root.has_ended:
+            self.evictions += 1
+            annotations = {well_known.SUSPENDING: "true"}
+            self.world.patch("workloads", "run", {"metadata": {"annotations": annotations}})
+
     def requeue(self):
         root = self.world.workloads["run"]
+        if not root["spec"].get("active", True) and not holds(root, "Evicted"):
+            self.world.set_conditions("run", Evicted="Deactivated")
         if (
             root["spec"].get("active", True)
             and condition(root, "Requeued").get("status") == "False"

@@ -82,8 +82,8 @@ with DAG("janitor"):
     @task
     def cancel_waiting():
         hook = KueueHook()
-        for run in hook.list_runs(dag_id="many", state="queued")[:1]:
-            hook.cancel(run, "not needed")
-            return run["origin"]["map_index"]
+        first, *_ = hook.list_runs(dag_id="many", state="queued")
+        hook.cancel(first, "not needed")
+        return first["origin"]["map_index"]
 
     cancel_waiting()
