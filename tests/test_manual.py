@@ -14,7 +14,10 @@ from airflow_provider_kueue import KueueSparkDriverOperator, render_task
 from sandbox.state import REPOSITORY
 
 DOCS = REPOSITORY / "docs"
-PAGES = [DOCS / "getting-started.md", DOCS / "operations/controller.md", *DOCS.glob("guides/*.md")]
+GUIDES = [
+    page for page in DOCS.glob("guides/*.md") if page.stem != "backfills"
+]  # It has no Python.
+PAGES = [DOCS / "getting-started.md", DOCS / "operations/controller.md", *GUIDES]
 # Code for inside a pod, a test file, and the operators that one migrates from.
 NOT_OURS = ("# In the driver", "# tests/", "SparkKubernetesOperator", "SparkSubmitOperator")
 QUEUES = {"analytics", "queue-of-the-cluster"}

@@ -80,7 +80,8 @@ def reductions(recent: RecentRuns, fewest_runs: int = FEWEST_RUNS) -> dict[str, 
 
 def failed_for_its_reduction(run: Summary, verdict: Verdict) -> bool:
     """An application that lost a pod to memory may fail later, and in any way."""
-    if verdict.succeeded or verdict.cancelled or not any(shortages(run)):
+    is_out_of_time = verdict.reason == "MaximumExecutionTimeExceeded"
+    if verdict.succeeded or verdict.cancelled or is_out_of_time or not any(shortages(run)):
         return False
     return verdict.fault != "infrastructure" or bool(run.cause and run.cause.is_lack_of_memory)
 

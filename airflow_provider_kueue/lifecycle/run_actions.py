@@ -7,14 +7,17 @@ has the run does the rest, and logs it.
 import json
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from airflow_provider_kueue.kube.errors import ConflictError, UnavailableError
+from airflow_provider_kueue.kube.errors import ConflictError, NotFoundError, UnavailableError
 from airflow_provider_kueue.kube.names import is_dns_subdomain
 from airflow_provider_kueue.kube.objects import Json, Request
 from airflow_provider_kueue.kube.pacing import retry
 from airflow_provider_kueue.kueue import fit, well_known
+from airflow_provider_kueue.kueue.pending import waiting_reason
+from airflow_provider_kueue.kueue.pod_sets import Priority
 from airflow_provider_kueue.kueue.roles import SpecError
 from airflow_provider_kueue.lifecycle import preflight, reads
 from airflow_provider_kueue.lifecycle.cancel import finish_run, silent_runner
@@ -63,7 +66,10 @@ def suspension_warning(workload: RunWorkload) -> str:
     if not workload.record.admission or workload.record.evicting or workload.has_ended:
         return ""
     if workload.plan.policy.on_eviction == "fail":
-        return f"{workload.name} is running. Suspending it fails it, as its on_eviction is 'fail'"
+        return (
+            f"{workload.name} is running. Suspending it fails it, as its on_eviction is 'fail'. "
+            "If its task has retries, the job is then submitted again"
+        )
     return (
         f"{workload.name} is running. Suspending it stops its pods, and once it is resumed the job "
         "starts again from the beginning"
@@ -153,6 +159,9 @@ async def _resume(cluster: Cluster, workload: RunWorkload, action: Action) -> st
         raise SpecError(f"{workload.name} joins the queue by itself, when its task `track` starts")
     if workload.active and not workload.suspending:
         return f"{workload.name} is not suspended"
+    # Its next attempt needs a new admission, as this one may have given some pods' quota back.
+    if workload.record.evicting and workload.has_quota and not workload.holding("Evicted"):
+        raise SpecError(f"the pods of {workload.name} are still stopping. Resume it once they have")
     patch = {"spec": {"active": True}, **_annotated({well_known.SUSPENDING: None})}
     await _write(cluster, workload, action, action.told("Resumed"), patch)
     return f"Resumed {workload.name}"
@@ -167,12 +176,23 @@ async def _set_priority(cluster: Cluster, workload: RunWorkload, action: Action)
             f"priority class: {priority.name} ({priority.value}) is below the run's growth "
             f"priority class {above.name} ({above.value}), which could preempt it. Choose another"
         )
-    fields = priority.fields(workload.api_version)
-    if workload.has_quota and not workload.has_workload_priority_class:
-        fields = {"priority": priority.value}  # Kueue then refuses a new kind of class.
+    if None in growth:  # These first, since with the higher priority they could preempt the run.
+        grown = f"{well_known.RUN}={workload.name},{well_known.GROWTH_FOR}"
+        for each in await cluster.workloads(workload.namespace, grown):
+            patch = {"metadata": {"resourceVersion": str(each.version)}, **_given(each, priority)}
+            with suppress(NotFoundError):
+                await cluster.api.send(Request("PATCH", each.path(), patch))
     what = f"priority class {priority.name} ({priority.value})"
-    await _write(cluster, workload, action, action.told(f"Given {what}"), {"spec": fields})
+    await _write(
+        cluster, workload, action, action.told(f"Given {what}"), _given(workload, priority)
+    )
     return f"Gave {workload.name} {what}"
+
+
+def _given(workload: RunWorkload, priority: Priority) -> Json:
+    if workload.has_quota and not workload.has_workload_priority_class:
+        return {"spec": {"priority": priority.value}}  # Kueue then refuses a new kind of class.
+    return {"spec": priority.fields(workload.api_version)}
 
 
 async def _move(cluster: Cluster, workload: RunWorkload, action: Action) -> str:
@@ -216,6 +236,8 @@ async def _write(
 ) -> None:
     """It is guarded by the resourceVersion, so it applies to the state that was checked."""
     record = workload.record.draft()
+    if action.name == "move":
+        record.hopeless_since, record.outdated_reason = None, waiting_reason(workload)
     record.add_event("note", text, time.time(), by=action.user)
     metadata = (WriteRecord(workload, record).request(workload.namespace).body or {})["metadata"]
     metadata["annotations"] |= patch.get("metadata", {}).get("annotations", {})

@@ -148,7 +148,7 @@ class KueueSparkDriverOperator(UsesSharedRun, JobFileOperator):
 
     @property
     def _is_autosized(self) -> bool:
-        return self.autosize and self.wait_until == "finished"
+        return self.autosize and self.wait_until == "finished" and not self._cluster_id
 
     def _read_job(self, context: Context) -> SparkTranslator:
         from airflow_provider_kueue.jobs.clusters.joining import join_cluster
@@ -162,7 +162,7 @@ class KueueSparkDriverOperator(UsesSharedRun, JobFileOperator):
         task_limit = self.execution_timeout if self.wait_until == "finished" else None
         job.has_time_limit = bool(self._policy().timeouts.run or task_limit)
         if self.autosize and not self._is_autosized:
-            reason = "ignored: only a task that waits for its job to end can run it again"
+            reason = "ignored: it is for a job with executors of its own, whose task waits for it"
             job.findings.warn("autosize", reason, added=True)
         job.imply(APP_NAME, self.task_id, "task_id")
         with job.findings.at("application_file"):

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from airflow.models.dagbag import DBDagBag
 from airflow.models.taskinstance import TaskInstance
+from airflow.models.taskreschedule import TaskReschedule
 from airflow.models.xcom import XComModel
 from airflow.sdk.execution_time.xcom import XCom
 from airflow.utils.session import create_session
-from sqlalchemy import Text, and_, cast, select
+from sqlalchemy import Text, and_, cast, exists, select
 
 from airflow_provider_kueue.kube.errors import ClusterError, UnavailableError
 from airflow_provider_kueue.kube.objects import Json
@@ -57,14 +58,17 @@ class Instance(NamedTuple):
     state: str | None
     try_number: int
     is_resuming: bool
-    """It has been deferred, and goes on with the same try."""
+    """It has been deferred or rescheduled, and goes on with the same try."""
 
 
 def instance_of(task: TaskKey) -> Instance | None:
     columns = (TaskInstance.state, TaskInstance.try_number, TaskInstance.next_method)
+    has_poked = exists().where(TaskReschedule.ti_id == TaskInstance.id).label("has_poked")
     with create_session() as session:
-        row = session.execute(select(*columns).filter_by(**task._asdict())).first()
-    return Instance(row.state, row.try_number, bool(row.next_method)) if row else None
+        row = session.execute(select(*columns, has_poked).filter_by(**task._asdict())).first()
+    return (
+        Instance(row.state, row.try_number, bool(row.next_method or row.has_poked)) if row else None
+    )
 
 
 def has_runs(task: TaskKey) -> bool:

@@ -69,9 +69,9 @@ def track_request(task: TaskKey, key: str = RUN_XCOM) -> TrackRequest | None:
 
 def _read_latest(tab: Tab, task: TaskKey, instance: Instance) -> None:
     """Until a try starts, the task's XComs are those of the try before."""
-    is_due = instance.state in _BEFORE_A_TRY and not instance.is_resuming
-    is_counted = is_due and instance.state in ("scheduled", "queued")
-    next_try = instance.try_number + (not is_counted)
+    is_scheduled = instance.state in ("scheduled", "queued")
+    is_due = instance.state in _BEFORE_A_TRY and not (instance.is_resuming and is_scheduled)
+    next_try = instance.try_number + (not is_scheduled)
     tab.shown = next_try - 1 if is_due else instance.try_number
     if request := track_request(task):
         if history := sources.history_of(task, request.workload_uid or ""):

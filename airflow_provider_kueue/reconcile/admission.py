@@ -47,7 +47,7 @@ def _admit(draft: Draft, granted_at: float) -> None:
     record, assignments = draft.record, draft.workload.assignments
     waited = duration(draft.clock.now - draft.queued_at)
     draft.close_period()
-    record.hopeless_since = None
+    record.hopeless_since = record.outdated_reason = None
     record.admission = Admission(
         granted_at=granted_at,
         started_at=draft.clock.now,
@@ -68,7 +68,7 @@ def _admit(draft: Draft, granted_at: float) -> None:
 def _limit_the_wait(draft: Draft) -> None:
     record, timeouts, workload = draft.record, draft.timeouts, draft.workload
     out_of_time = draft.clock.exceeded(timeouts.queue, draft.queued_at)
-    if not pending.is_unevaluated(workload):
+    if not _is_unevaluated(workload):
         flavors = ListQueueFlavors(workload.spec["queueName"], pending.waiting_reason(workload))
         inadmissible: bool | None = pending.is_inadmissible(
             workload, lambda: draft.ask(flavors) or ()
@@ -92,7 +92,7 @@ def _limit_the_wait(draft: Draft) -> None:
 
 def explain_wait(view: View, workload: RunWorkload) -> str:
     """In numbers where quota is short, and otherwise in Kueue's words. Empty if it is too early."""
-    if pending.is_unevaluated(workload):
+    if _is_unevaluated(workload):
         asked = [each for each in view.answers if isinstance(each, ReadQuota)]
         if not asked or asked[-1].version != workload.version:
             return ""
@@ -104,6 +104,13 @@ def explain_wait(view: View, workload: RunWorkload) -> str:
     return (
         describe_lacks(fit.lacks_in_message(workload, reason, workload.plan.sole_flavors)) or reason
     )
+
+
+def _is_unevaluated(workload: RunWorkload) -> bool:
+    is_outdated = (
+        workload.is_queued and pending.waiting_reason(workload) == workload.record.outdated_reason
+    )
+    return is_outdated or pending.is_unevaluated(workload)
 
 
 def _never_fits(draft: Draft) -> bool | None:

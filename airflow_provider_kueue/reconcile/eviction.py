@@ -48,12 +48,13 @@ def notice_eviction(draft: Draft, admission: Admission) -> None:
     text = f"Evicted ({reason}): {message}"
     if reason == "PodsReadyTimeout":
         text += _stuck_pod(draft)
+    record.is_suspension = suspended
     if policy.on_eviction == "fail":
         raise failed("infrastructure", "Evicted", f"{text}. It is not rerun: on_eviction is 'fail'")
     if not suspended and record.reruns >= policy.max_reruns:
         limit = f"It is not rerun: max_reruns is {policy.max_reruns}"
         raise failed("infrastructure", "Evicted", f"{text}. {limit}")
-    record.evicting, record.is_suspension = True, suspended
+    record.evicting = True
     record.suspensions += suspended
     draft.add_event("evicted", f"{text}. Stopping the pods")
 

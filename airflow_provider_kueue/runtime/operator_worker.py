@@ -149,14 +149,16 @@ class OperatorWorker(Worker):
 
     def _wait_for_resource_quota(self, error: QuotaExceededError, started_at: float) -> None:
         """Nothing exists yet, so the wait holds no quota. Deferred, it holds no worker either."""
+        first_run = self._history.first_run() if self._submission.autosize else None
+        since = first_run.ended_at if first_run else started_at
         limits = {
-            "timeouts.startup": self._submission.policy.timeouts.startup,
-            "execution_timeout": self._task.execution_timeout,
+            "timeouts.startup": (self._submission.policy.timeouts.startup, since),
+            "execution_timeout": (self._task.execution_timeout, started_at),
         }
         pause = _RESOURCE_QUOTA_INTERVAL
-        for name, limit in limits.items():
+        for name, (limit, start) in limits.items():
             if limit is not None:
-                pause = min(pause, limit - timedelta(seconds=time.time() - started_at))
+                pause = min(pause, limit - timedelta(seconds=time.time() - start))
                 if pause <= timedelta(0):
                     raise ClusterError(
                         f"The namespace had no room within {name} ({duration(limit)}): {error}"

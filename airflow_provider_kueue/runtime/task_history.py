@@ -33,6 +33,7 @@ class TaskHistory:
         self._store: Any = context.get("task_state_store")
         self._key = _RECENT if context.get("logical_date") else _RECENT_UNDATED
         self._log = log
+        self._failed_reads = 0
         self._recent: dict[str, RecentRuns] = {}
 
     def recent_runs(self, task_id: str | None = None) -> RecentRuns:
@@ -42,7 +43,10 @@ class TaskHistory:
             recent = RecentRuns()
             for read in self._sources(task_id):
                 with self._best_effort("The task's earlier runs can't be read"):
-                    if stored := read():
+                    self._failed_reads += 1
+                    stored = read()
+                    self._failed_reads -= 1
+                    if stored:
                         check_format(stored, f"the XCom {_RECENT}")
                         recent = recent.merged(RecentRuns(**stored))
             self._recent[task_id] = recent
@@ -60,7 +64,8 @@ class TaskHistory:
         """Add what only the task knows to the summary of a run that is over, and log the advice."""
         advice = []
         if run.state == "succeeded":
-            advice = sizing.advise(run, self.recent_runs().merged(sizing.remember(run)))
+            with self._best_effort("There is no advice on the job's size"):
+                advice = sizing.advise(run, self.recent_runs().merged(sizing.remember(run)))
         for each in advice:
             self._log.warning("%s", each)
         return self._with_first_run(run).model_copy(update={"cause": cause, "advice": advice})
@@ -76,6 +81,8 @@ class TaskHistory:
         if not (news.successes or news.shortages):
             return
         recent = self._recent[ti.task_id] = self.recent_runs().merged(news)
+        if self._failed_reads:  # This run alone would hide all the earlier ones from later runs.
+            return
         with self._best_effort("Later runs will not learn from this one"):
             ti.xcom_push(self._key, recent.model_dump(mode="json"))
             if self._store and news.shortages:

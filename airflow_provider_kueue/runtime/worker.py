@@ -213,7 +213,7 @@ class Worker(ABC):
         raise self._error_for(verdict, failure)
 
     def _explain(self, report: Report, verdict: Verdict) -> Failure:
-        with suppress(ClusterError):
+        with suppress(Exception):  # No fault of the explanation may replace the verdict.
             return self._call(lambda it: explain_failure(it.api, report, is_masked=self._has_job))
         return Failure(verdict.message)
 

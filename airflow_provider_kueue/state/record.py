@@ -143,6 +143,8 @@ class Record(BaseModel):
     queued_at: float | None = None
     """When the present wait began; None for the first, which began with the Workload."""
     hopeless_since: float | None = None
+    outdated_reason: str | None = None
+    """Why it waited in the queue that it was moved from. Kueue may leave that on it for long."""
     growth_paused_until: float = 0
     seconds_queued: float = 0
     seconds_running: float = 0

@@ -123,7 +123,7 @@ class Summary(Frozen):
         over = bool(verdict or finished)
         admission, until = record.admission, finished.began(now) if finished else now
         verdict = verdict or record.verdict
-        is_evicted = bool(verdict and verdict.reason == "Evicted")
+        is_evicted = bool(verdict and verdict.reason == "Evicted" and not record.is_suspension)
         state, message = _ending(verdict, over) if verdict else _progress(workload, pods)
         return cls(
             namespace=workload.namespace,

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-from airflow_provider_kueue.kube.errors import ClusterError
+from airflow_provider_kueue.kube.errors import ClusterError, UnavailableError
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.progress_log import Log
 from airflow_provider_kueue.state.run import RunRef
@@ -77,12 +77,18 @@ async def _recent_reading(cluster: Cluster, namespace: str) -> _Reading:
             return reading
         workloads = (await cluster.watches(namespace))[0].all()
         of_runs = hash(
-            frozenset((it.uid, it.is_queued, it.spec.get("priority")) for it in workloads)
+            frozenset(
+                (it.uid, it.is_queued, it.spec.get("priority"), it.spec.get("queueName"))
+                for it in workloads
+            )
         )
         if of_runs != reading.of_runs:
             try:
                 queues = await with_timeout(read_queues(cluster, namespace))
-            except ClusterError:
+            except UnavailableError:
+                reading.expires_at = time.monotonic() + _FRESH_FOR
+                raise
+            except ClusterError:  # Asking again would not help.
                 queues = []
             estimates = await asyncio.to_thread(estimate_starts, queues, workloads, time.time())
             reading.queues = {queue.name: queue for queue in queues}

@@ -7,6 +7,7 @@ import pytest
 
 from airflow_provider_kueue import KueueHook, KueueSpecError
 from airflow_provider_kueue.kueue.roles import Growth
+from airflow_provider_kueue.kueue.well_known import RECORD
 from airflow_provider_kueue.lifecycle.run_actions import Action, act
 from tests.support.admin import holds
 from tests.support.auditor import uses_resources, version
@@ -58,14 +59,20 @@ def test_a_suspended_job_has_stopped_before_kueue_frees_its_quota(tenant, submit
     assert run.story.matching(f"Resumed {me(tenant)} with `airflow-kueue resume`")
 
 
-def test_a_suspension_that_is_taken_back_while_the_pods_stop(tenant, submit, shape, hook):
-    run = submit(driver(shape(on_term="sleep 5; exit 0")))
+def test_a_run_is_not_resumed_until_its_pods_have_stopped(tenant, submit, shape, hook):
+    run = submit(driver(shape(on_term="until [ -e /tmp/go ]; do usleep 50000; done; exit")))
     run.story.wait_for("[driver] started")
     run.call(lambda cluster: act(cluster, run.ref, Action("suspend", "ann", "here", "", True)))
     run.story.wait_for("The run is being suspended")
 
-    hook.resume(run.name)
+    with pytest.raises(KueueSpecError, match="are still stopping"):
+        hook.resume(run.name)
 
+    tenant.admin.kubectl(
+        "exec", "-n", tenant.namespace, run.driver, "--", "touch", "/tmp/go", check=False
+    )
+    run.story.wait_for("Queued again")
+    hook.resume(run.name)
     make_exit(tenant, f"{run.driver}-2", 0)
     assert run.finish().result["outcome"] == "succeeded"
 
@@ -84,6 +91,34 @@ def test_a_waiting_run_is_suspended_moved_and_resumed(tenant, submit, shape, hoo
     assert run.finish().result["attempts"] == 1
     assert run.story.matching(f"Moved from queue main to roomy {me(tenant)} with KueueHook")
     wait_for(lambda: hook.describe(run.name) is None)
+
+
+def test_moving_rescues_a_run_although_kueue_keeps_its_old_reason(tenant, submit, shape, hook):
+    tenant.set_quota(cpu=1)
+    tenant.create_queue("strict", cpu=2, queueingStrategy="StrictFIFO")
+    first = {"queue_name": "strict", "priority_class": tenant.create_priority("first", 9)}
+    holder = submit(driver(shape(cpu="2")), **first)
+    holder.wait_until("Admitted")
+    submit(driver(shape("true", cpu="2")), **first).story.wait_for("Waiting in queue")
+    run = submit(driver(shape("true", cpu="2")), timeouts={"inadmissible": 8})
+    run.story.wait_for("can never be admitted")
+
+    hook.move(run.name, "strict")
+
+    run.story.wait_for("Kueue has not evaluated it")
+    assert json.loads(run.workload["metadata"]["annotations"][RECORD])["hopeless_since"] is None
+    make_exit(tenant, holder.driver, 0)
+    assert run.finish().result["outcome"] == "succeeded"
+
+
+def test_further_workers_follow_their_runs_priority(tenant, submit, shape, hook):
+    high, low = tenant.create_priority("high", 9), tenant.create_priority("low", 1)
+    run = submit(driver(shape()), workers(shape(), 0, growth=Growth()), priority_class=high)
+    wait_until_running(tenant, spawn(tenant, run.name, "further"))
+
+    hook.set_priority(run.name, low)
+
+    assert [each["spec"]["priority"] for each in tenant.list("Workload")] == [1, 1]
 
 
 def test_a_higher_priority_passes_the_queue(tenant, submit, shape):

@@ -101,3 +101,13 @@ def test_a_history_that_is_damaged_changes_no_verdict(autosized):
 
     assert run.run()["outcome"] == "succeeded"
     assert run.story.matching("WARNING The task's earlier runs can't be read")
+
+
+def test_a_history_that_could_not_be_read_is_not_replaced(autosized):
+    run = autosized("exit 1", "true")
+    ti = run.context["ti"]
+    pull = ti.xcom_pull
+    ti.xcom_pull = lambda *it, key, **_: 1 / 0 if key == "kueue_recent" else pull(*it, key=key)
+
+    assert run.run()["outcome"] == "succeeded"
+    assert "kueue_recent_undated" not in run.xcoms

@@ -202,3 +202,10 @@ def test_merging_the_same_runs_again_changes_nothing():
 
     assert recent.merged(recent) == recent == RecentRuns(**recent.model_dump(mode="json"))
     assert (recent.usual_seconds, len(recent.shortages)) == ((600, 600), 1)
+
+
+def test_a_run_that_used_up_its_time_gets_no_second_run():
+    ended = run(size=SMALL, declared=DECLARED, failures={"OOMKilled": 1})
+    verdict = Verdict(fault="application", reason="MaximumExecutionTimeExceeded", message="")
+
+    assert not sizing.failed_for_its_reduction(ended, verdict)
