@@ -98,8 +98,9 @@ class Visitor:
                 root.evaluate(set_dark, theme == "dark")
                 self.screenshot(f"{name}-{width}-{theme}")
             ours = self.frame.locator("html")
-            if ours.is_visible() and (room := ours.evaluate("it => it.clientWidth")) >= 280:
-                assert ours.evaluate("it => it.scrollWidth") <= room, f"{name} at {width}"
+            room, needed = ours.evaluate("it => [it.clientWidth, it.scrollWidth]")
+            # On a phone, Airflow's own panels can leave a task's tab no room at all.
+            assert needed <= max(room, 300), f"{name} at {width}"
         root.evaluate(set_dark, was_dark)
         self.page.set_viewport_size(before)
 

@@ -222,6 +222,9 @@ class Game:
             if all(runner.over for runner in self.runners):
                 return RunWorkload(world.workloads["run"]).record
             self.requeue()
+            root = RunWorkload(world.workloads["run"])
+            if not (root.active or root.has_quota):  # A suspension was still under way.
+                world.patch("workloads", "run", {"spec": {"active": True}})
             self.admit()
             for name, pod in list(world.pods.items()):
                 if role_of(pod) == "driver" and phase_of(pod) == "Running":
