@@ -113,16 +113,6 @@ class Run:
         return Counter(next((it.failures for it in self.roles if it.name == "executor"), {}))
 
 
-def roles_short_of_memory(summary: Summary) -> set[str]:
-    """The roles that lost a pod to memory, whatever became of the run."""
-    return {
-        role.name
-        for role in summary.roles
-        if role.failures.keys() & {OOM_KILLED, EVICTED_FOR_MEMORY}
-        or (role.memory and HEAP_EXIT in role.failures)
-    }
-
-
 def find_cause(
     run: Run, verdict: Verdict, log: Sequence[LogLine] = (), *, ended_at: float = 0
 ) -> tuple[Cause | None, Error | None]:

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from airflow_provider_kueue.history.causes import roles_short_of_memory
+from airflow_provider_kueue.kube.pods import EVICTED_FOR_MEMORY, OOM_KILLED
 from airflow_provider_kueue.kube.quantities import amount
 from airflow_provider_kueue.kueue.roles import Memory, Reduction, RunSpec
+from airflow_provider_kueue.reconcile.pod_exits import HEAP_EXIT
 from airflow_provider_kueue.state.recent import MemoryUse, RecentRuns, Shortage, Success
 from airflow_provider_kueue.state.record import Verdict
 from airflow_provider_kueue.state.report import RoleSummary, Summary
@@ -39,6 +40,16 @@ def remember(run: Summary) -> RecentRuns:
     succeeded = run.state == "succeeded" and run.seconds_held is not None
     success = Success(ended_at=run.ended_at, seconds=run.seconds_held or 0, memory=_use(run))
     return RecentRuns(successes=(success,) if succeeded else (), shortages=tuple(shortages(run)))
+
+
+def roles_short_of_memory(summary: Summary) -> set[str]:
+    """The roles that lost a pod to memory, whatever became of the run."""
+    return {
+        role.name
+        for role in summary.roles
+        if role.failures.keys() & {OOM_KILLED, EVICTED_FOR_MEMORY}
+        or (role.memory and HEAP_EXIT in role.failures)
+    }
 
 
 def shortages(run: Summary) -> Iterator[Shortage]:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from airflow_provider_kueue.config import option
 from airflow_provider_kueue.history import sizing
@@ -22,7 +23,9 @@ from airflow_provider_kueue.state.plan import Origin
 from airflow_provider_kueue.state.policy import Policy
 from airflow_provider_kueue.state.report import Report
 from airflow_provider_kueue.state.result import RunResult
-from airflow_provider_kueue.status.failures import Failure
+
+if TYPE_CHECKING:
+    from airflow_provider_kueue.status.failures import Failure
 
 _RESOURCE_QUOTA_INTERVAL = timedelta(seconds=15)
 
@@ -126,7 +129,7 @@ class OperatorWorker(Worker):
         )
         return replace(spec, priority_class=priority_class, roles=tuple(roles))
 
-    def _run_again(self, run: TrackRequest, report: Report, failure: Failure) -> RunResult | None:
+    def _run_again(self, run: TrackRequest, report: Report, failure: "Failure") -> RunResult | None:
         summary, verdict = report.summary, report.verdict
         if not (summary and verdict and sizing.failed_for_its_reduction(summary, verdict)):
             return None

@@ -3,6 +3,8 @@
 What becomes of the run when the task ends is in `cleanup.py`.
 """
 
+from __future__ import annotations
+
 import asyncio
 import time
 from abc import ABC, abstractmethod
@@ -36,10 +38,11 @@ from airflow_provider_kueue.state.formats import check_format
 from airflow_provider_kueue.state.record import CANCELLED_BY_USER, Verdict
 from airflow_provider_kueue.state.report import Report
 from airflow_provider_kueue.state.result import RunResult
-from airflow_provider_kueue.status.failures import Failure, explain_failure
 
 if TYPE_CHECKING:
     from airflow.triggers.base import BaseTrigger
+
+    from airflow_provider_kueue.status.failures import Failure
 
 T = TypeVar("T")
 
@@ -47,7 +50,7 @@ T = TypeVar("T")
 class RunningTask(NamedTuple):
     task: BaseOperator
     context: Context
-    trigger: "type[BaseTrigger]"
+    trigger: type[BaseTrigger]
     """What the task defers to."""
     has_callbacks: bool
 
@@ -213,6 +216,9 @@ class Worker(ABC):
         raise self._error_for(verdict, failure)
 
     def _explain(self, report: Report, verdict: Verdict) -> Failure:
+        # Not above: every submission would pay for importing the rules.
+        from airflow_provider_kueue.status.failures import Failure, explain_failure
+
         with suppress(Exception):  # No fault of the explanation may replace the verdict.
             return self._call(lambda it: explain_failure(it.api, report, is_masked=self._has_job))
         return Failure(verdict.message)

@@ -25,7 +25,8 @@ _NO_QUOTA = "couldn't assign flavors to pod set driver: insufficient unused quot
 
 @cache
 def _spec(executors: int) -> RunSpec:
-    return jobs.spark_job(NAMESPACE, 0, executors)
+    """Its drivers have no API to sample, and trying would keep the process from coming to rest."""
+    return replace(jobs.spark_job(NAMESPACE, 0, executors), ui_port=None)
 
 
 class FakeWorld:

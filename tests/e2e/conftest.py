@@ -47,17 +47,30 @@ def airflow(sandbox, statsd, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def visit(airflow):
-    """Opens a browser window, with a user's login or none."""
+def browser():
     with sync_playwright() as playwright:
         browser = launch(playwright)
-        yield lambda user=None: Visitor(browser, airflow, user)
+        yield browser
         browser.close()
 
 
+@pytest.fixture
+def visit(browser, airflow):
+    """Opens a window, with a user's login or none. One that stayed open would go on refreshing."""
+    visitors = []
+
+    def visit(user=None):
+        visitors.append(Visitor(browser, airflow, user))
+        return visitors[-1]
+
+    yield visit
+    for visitor in visitors:
+        visitor.context.close()
+
+
 @pytest.fixture(scope="module")
-def admin_user(visit, airflow):
-    visitor = visit("admin")
+def admin_user(browser, airflow):
+    visitor = Visitor(browser, airflow, "admin")
     yield visitor
     assert visitor.our_requests
     assert [

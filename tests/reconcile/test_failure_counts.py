@@ -2,7 +2,7 @@
 
 import pytest
 
-from airflow_provider_kueue.history.causes import roles_short_of_memory
+from airflow_provider_kueue.history.sizing import roles_short_of_memory
 from airflow_provider_kueue.kueue.roles import Memory
 from airflow_provider_kueue.state.report import Summary
 from airflow_provider_kueue.state.run import RunWorkload
