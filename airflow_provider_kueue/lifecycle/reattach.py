@@ -20,15 +20,24 @@ from airflow_provider_kueue.state.job_hash import has_same_variables, is_same_jo
 from airflow_provider_kueue.state.plan import Origin
 from airflow_provider_kueue.state.policy import Policy
 from airflow_provider_kueue.state.record import CANCELLED_BY_USER
+from airflow_provider_kueue.state.report import Summary
 from airflow_provider_kueue.state.run import RunRef, RunWorkload
 
 _TIMEOUT = 120
 
 
 async def reattach(
-    cluster: Cluster, spec: RunSpec, policy: Policy, origin: Origin, log: Log
+    cluster: Cluster,
+    spec: RunSpec,
+    policy: Policy,
+    origin: Origin,
+    log: Log,
+    replaced: list[Summary],
 ) -> RunWorkload | None:
-    """Return the run of an earlier try that this one can take over, and delete all the others."""
+    """Return the run of an earlier try that this one can take over, and delete all the others.
+
+    Their summaries are added to `replaced`.
+    """
     namespace = spec.namespace
     workloads = await _workloads_of(cluster, namespace, origin)
     pods = await retry(lambda: cluster.pods(namespace, _selector(origin)), _TIMEOUT)
@@ -43,9 +52,10 @@ async def reattach(
             reusable = workload
         elif not _is_kept(workload, origin):
             _log_deletion(workload, origin, log)
-            await cancel_and_delete(
-                cluster, workload.ref, "A later try of the task replaced the run"
-            )
+            why = "A later try of the task replaced the run"
+            report = await cancel_and_delete(cluster, workload.ref, why)
+            if report and report.summary:
+                replaced.append(report.summary)
     for name in {pod.run for pod in pods} - {workload.name for workload in workloads}:
         await cancel_and_delete(cluster, RunRef(namespace, name), "Its Workload was never created")
     return reusable

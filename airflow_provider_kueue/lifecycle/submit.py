@@ -36,6 +36,7 @@ from airflow_provider_kueue.reconcile import manifests
 from airflow_provider_kueue.state.plan import Origin, Plan
 from airflow_provider_kueue.state.policy import Policy
 from airflow_provider_kueue.state.record import Record
+from airflow_provider_kueue.state.report import Summary
 from airflow_provider_kueue.state.run import RunRef, RunWorkload
 
 T = TypeVar("T")
@@ -44,13 +45,19 @@ _TIMEOUT = 120
 
 
 async def submit(
-    cluster: Cluster, spec: RunSpec, policy: Policy, log: Log, origin: Origin | None = None
+    cluster: Cluster,
+    spec: RunSpec,
+    policy: Policy,
+    log: Log,
+    origin: Origin | None = None,
+    replaced: list[Summary] | None = None,
 ) -> RunWorkload:
     """Create the run, or take over the one that an earlier try of the task left in good health.
 
     Raises SpecError if the job is at fault, and QuotaExceededError if it is worth submitting
-    again later. Either way nothing is left behind.
+    again later. Either way nothing is left behind. For `replaced`, see `reattach`.
     """
+    replaced = [] if replaced is None else replaced
     pod_sets.check(spec)
     setting = await retry(lambda: preflight.check(cluster, spec), _TIMEOUT)
     plan = manifests.plan_for(spec, policy, origin, setting.growth_priorities)
@@ -58,7 +65,7 @@ async def submit(
     if (
         origin
         and not origin.is_second_run
-        and (earlier := await reattach(cluster, spec, policy, origin, log))
+        and (earlier := await reattach(cluster, spec, policy, origin, log, replaced))
     ):
         log.info("Reattached to Workload %s, which an earlier try left", earlier.name)
         return earlier

@@ -21,7 +21,7 @@ from airflow_provider_kueue.runtime.task_states import origin_of
 from airflow_provider_kueue.runtime.worker import RunningTask, Worker
 from airflow_provider_kueue.state.plan import Origin
 from airflow_provider_kueue.state.policy import Policy
-from airflow_provider_kueue.state.report import Report
+from airflow_provider_kueue.state.report import Report, Summary
 from airflow_provider_kueue.state.result import RunResult
 
 if TYPE_CHECKING:
@@ -74,9 +74,12 @@ class OperatorWorker(Worker):
         self.cleanup.own(run)
         if origin.try_number > 1:
             self._ti.xcom_push(SUBMITTING_XCOM, run.model_dump())
+        replaced: list[Summary] = []
         while True:
             try:
-                workload = self._call(lambda it: submit(it, spec, given.policy, self._log, origin))
+                workload = self._call(
+                    lambda it: submit(it, spec, given.policy, self._log, origin, replaced)
+                )
                 break
             except QuotaExceededError as error:
                 self._wait_for_resource_quota(error, started_at)
@@ -84,6 +87,9 @@ class OperatorWorker(Worker):
                 if origin.try_number == 1:
                     self.cleanup.own(None)  # A refused submission leaves nothing behind.
                 raise
+            finally:
+                while replaced:
+                    self._history.keep_replaced(replaced.pop())
 
         run = run.about(workload.ref)
         self.cleanup.own(run)

@@ -88,13 +88,26 @@ class TaskHistory:
             if self._store and news.shortages:
                 self._store.set(_RECENT, recent.model_dump(mode="json"))
 
+    def keep_replaced(self, run: Summary) -> None:
+        """The run of an earlier try, which this one has had to end, as often after a clear."""
+        if not (run.origin and run.origin.try_number < self._ti.try_number):
+            return
+        with self._best_effort("The history of the earlier try could not be kept"):
+            documents = documents_of(run, run.origin.try_number)
+            if self._store and self._store.get(next(iter(documents))):
+                return  # Its own task said more, such as the cause of its failure.
+            for key, document in documents.items():
+                self._ti.xcom_push(key, document)
+            if self._store:
+                self._keep_in_store(documents)
+
     def _keep_in_store(self, documents: dict[str, Any]) -> None:
         """With those of the try before, if a trigger has left them as XComs."""
         from airflow.sdk.execution_time.context import NEVER_EXPIRE
 
         if (earlier := self._ti.try_number - 1) > 0:
             keys = (f"{name}.{earlier}" for name in (HISTORY_XCOM, USAGE_XCOM))
-            documents = documents | {key: self._pull(self._ti.task_id, key) for key in keys}
+            documents = {key: self._pull(self._ti.task_id, key) for key in keys} | documents
         for key, document in documents.items():
             # Past totals must not shrink. The lines are small, and go with their DAG run.
             retention = NEVER_EXPIRE if key.startswith(USAGE_XCOM) else None

@@ -31,7 +31,7 @@ class Visitor:
         self.context = browser.new_context(viewport={"width": 1440, "height": 900})
         self.context.set_default_timeout(TIMEOUT * 1000)
         self.page = self.context.new_page()
-        self.frame = self.page.frame_locator("iframe[title=Kueue]")
+        self.frame = self.page.frame_locator("iframe[title^=Kueue]")
         self.dialogs, self.our_requests = [], []
         self.page.on("dialog", lambda dialog: (self.dialogs.append(dialog), dialog.dismiss()))
         self.script_errors = []

@@ -258,7 +258,7 @@ def test_a_task_that_is_marked_or_cleared_says_what_is_true(stage, admin_user):
 
     invoke("cancel", stage.tenant.kubeconfig, run.runs("cleared")[-1])
     assert run.ending("cleared") == ("failed", 2)
-    assert run.state_store("cleared")["kueue_history.1"]["message"] == "The task was cleared"
+    assert run.state_store("cleared")["kueue_history.1"]["reason"] == "Cancelled"
 
 
 def test_a_spark_run_shows_its_progress_its_use_and_advice(stage, admin_user):

@@ -27,6 +27,7 @@ from airflow_provider_kueue.state.policy import Policy
 from airflow_provider_kueue.state.recent import RecentRuns
 from airflow_provider_kueue.state.report import Report, Summary
 from airflow_provider_kueue.state.run import RunWorkload
+from airflow_provider_kueue.state.run_usage import RunUsage
 from airflow_provider_kueue.status.describe import Description
 from airflow_provider_kueue.status.failures import Failure
 from tests.jobs.spark.jobs import translated
@@ -185,3 +186,9 @@ def test_stored_recent_runs_still_size_a_task():
     assert recent.model_dump(mode="json", exclude_unset=True) == stored("recent")
     reduction = sizing.reductions(recent)["executor"]
     assert recent.shortages[0].least.heap <= reduction.reserved.heap < reduction.declared.heap
+
+
+def test_a_stored_line_of_the_usage_page_still_counts():
+    (line,) = stored("usage")
+
+    assert RunUsage(**line).model_dump(mode="json", exclude_unset=True) == line

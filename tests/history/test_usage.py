@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 from airflow_provider_kueue.history.usage import Totals, most_oversized, usage_of
 from airflow_provider_kueue.kueue.roles import SpecError
+from airflow_provider_kueue.plugin.rendering import render
 from airflow_provider_kueue.plugin.usage_page import Page, Query
 from airflow_provider_kueue.state.report import Summary
 from airflow_provider_kueue.state.run_usage import RunUsage
@@ -120,3 +122,13 @@ def test_users_text_stays_text_in_the_downloads(owner, cell):
 def test_a_bad_query_names_its_field(given, problem):
     with pytest.raises(SpecError, match=problem):
         Query.of(given)
+
+
+@pytest.mark.parametrize("resource", ["cpu", "memory", "gpu"])
+def test_the_page_shows_each_resource(resource):
+    runs = [run(owner="<b>", used_cpu=1, used_memory=1, waits=[3], advice=["shrink"]), run()]
+    page = Page(replace(JANUARY, resource=resource), runs, 1)
+
+    text = render("usage.html", page=page).body.decode()
+
+    assert ("&lt;b&gt;" in text, "<b>" in text, "shrink" in text) == (True, False, True)
