@@ -25,6 +25,7 @@ PAGE_SIZE = 50
 STATES = ("running", "starting", "queued", "suspended", "evicting", "stopping")
 
 _MOST_SUGGESTIONS = 100
+_MOST_VIEWS = 64
 _SORTS: dict[str, Callable[[Entry], Any]] = {
     "state": lambda entry: entry.state,
     "task": lambda entry: entry.title,
@@ -145,7 +146,7 @@ class Page:
         return (self.query.page - 1) * PAGE_SIZE + 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _InFlight:
     sources: dict[Source, set[str]]
     """Those that tasks are using, with their DAGs."""
@@ -164,59 +165,79 @@ def _read_in_flight() -> _InFlight:
 _in_flight = Shared(_read_in_flight)
 
 
+@dataclass(frozen=True)
+class _Viewer:
+    """All that decides which of a snapshot's entries are shown."""
+
+    readable_dags: frozenset[str]
+    is_admin: bool
+    in_flight: _InFlight
+
+
+@dataclass(frozen=True)
+class _View:
+    section: Section
+    entries: list[Entry]
+    dags: set[str]
+
+
 def read(access: Access, query: Query) -> Page:
-    in_flight, readable, own_ids = _in_flight.get(), access.readable_dags, (None, installation())
-
-    def is_ours(entry: Entry) -> bool:
-        """Another Airflow's DAG may have the same id as one that the user may read."""
-        run = entry.run
-        if run is None or run.origin is None:
-            return False
-        return run.origin.installation in own_ids or run.workload_uid in in_flight.workload_uids
-
-    used = [source for source, dags in in_flight.sources.items() if not dags.isdisjoint(readable)]
+    viewer = _Viewer(frozenset(access.readable_dags), access.is_admin, _in_flight.get())
+    in_flight = viewer.in_flight.sources.items()
+    used = [source for source, dags in in_flight if not dags.isdisjoint(viewer.readable_dags)]
     # A run may still be stopping when its task has ended.
-    used += [
-        source
-        for source, last in last_snapshots()
-        if any(entry.dag_id in readable and is_ours(entry) for entry in last.entries)
-    ]
+    used += [source for source, last in last_snapshots() if _view_of(last, viewer).dags]
     sources = [*_configured(), *sorted(used, key=str)] or [Source(DEFAULT_CONN_ID, None)]
     with ThreadPoolExecutor() as pool:
         found = pool.map(lambda source: shared_snapshot(source).get(), dict.fromkeys(sources))
         snapshots = list({snapshot.source: snapshot for snapshot in found}.values())
 
-    sections, entries = [], []
-    for snapshot in snapshots:
-        cards = {queue.name: Card(queue, Share(), Share()) for queue in snapshot.queues}
-        for entry in snapshot.entries:
-            if is_ours(entry):
-                shown = entry if entry.dag_id in readable else None
-            else:
-                shown = _as_any_workload(entry) if access.is_admin else None
-            if shown:
-                entries.append(shown)
-            if card := cards.get(entry.queue):
-                (card.listed if shown else card.hidden).add(entry)
-        by_use = sorted(cards.values(), key=lambda card: card.is_idle)
-        sections.append(Section(snapshot.source, by_use, snapshot.error))
-    return _page(sections, entries, query, snapshots)
+    views = [_view_of(snapshot, viewer) for snapshot in snapshots]
+    matches = query.select([entry for view in views for entry in view.entries])
+    query = replace(query, page=min(query.page, max(1, math.ceil(len(matches) / PAGE_SIZE))))
+    rows = matches[(query.page - 1) * PAGE_SIZE : query.page * PAGE_SIZE]
+    dags = sorted({dag for view in views for dag in view.dags})[:_MOST_SUGGESTIONS]
+    acts_in = {snapshot.source for snapshot in snapshots if snapshot.may_act}
+    return Page([view.section for view in views], query, rows, len(matches), dags, acts_in)
+
+
+def _view_of(snapshot: Snapshot, viewer: _Viewer) -> _View:
+    """It takes a pass over all the runs, so it is kept with the snapshot."""
+    view: _View | None = snapshot.views.get(viewer)
+    if view is None:
+        if len(snapshot.views) >= _MOST_VIEWS:
+            snapshot.views.clear()
+        view = snapshot.views[viewer] = _new_view(snapshot, viewer)
+    return view
+
+
+def _new_view(snapshot: Snapshot, viewer: _Viewer) -> _View:
+    own_ids, tracked = (None, installation()), viewer.in_flight.workload_uids
+    cards = {queue.name: Card(queue, Share(), Share()) for queue in snapshot.queues}
+    entries = []
+    for entry in snapshot.entries:
+        run = entry.run
+        # Another Airflow's DAG may have the same id as one that the user may read.
+        if (
+            run
+            and run.origin
+            and (run.origin.installation in own_ids or run.workload_uid in tracked)
+        ):
+            shown = entry if entry.dag_id in viewer.readable_dags else None
+        else:
+            shown = _as_any_workload(entry) if viewer.is_admin else None
+        if shown:
+            entries.append(shown)
+        if card := cards.get(entry.queue):
+            (card.listed if shown else card.hidden).add(entry)
+    by_use = sorted(cards.values(), key=lambda card: card.is_idle)
+    dags = {entry.dag_id for entry in entries if entry.dag_id}
+    return _View(Section(snapshot.source, by_use, snapshot.error), entries, dags)
 
 
 def _as_any_workload(entry: Entry) -> Entry:
     """A run of another Airflow, or of the command line, has no task here to link to."""
     return replace(entry, name=f"Workload {entry.name}", run=None) if entry.run else entry
-
-
-def _page(
-    sections: list[Section], entries: list[Entry], query: Query, snapshots: Sequence[Snapshot]
-) -> Page:
-    matches = query.select(entries)
-    query = replace(query, page=min(query.page, max(1, math.ceil(len(matches) / PAGE_SIZE))))
-    rows = matches[(query.page - 1) * PAGE_SIZE : query.page * PAGE_SIZE]
-    dags = sorted(filter(None, {entry.dag_id for entry in entries}))[:_MOST_SUGGESTIONS]
-    acts_in = {snapshot.source for snapshot in snapshots if snapshot.may_act}
-    return Page(sections, query, rows, len(matches), dags, acts_in)
 
 
 def _configured() -> list[Source]:

@@ -2,10 +2,10 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from airflow_provider_kueue.kube.access import review
 from airflow_provider_kueue.kube.names import namespace_problem
@@ -105,6 +105,8 @@ class Snapshot:
     """Those that hold quota, and then the others by their place."""
     may_act: bool = False
     error: str = ""
+    views: dict[Hashable, Any] = field(default_factory=dict)
+    """What the page has made of it, for each set of permissions."""
 
 
 _snapshots: dict[Source, Shared[Snapshot]] = {}
