@@ -19,7 +19,7 @@ from airflow_provider_kueue.kube.watch import Watch
 from airflow_provider_kueue.kueue import well_known
 from airflow_provider_kueue.kueue.well_known import parse_pod
 from airflow_provider_kueue.kueue.workloads import API_VERSIONS, GROUP
-from airflow_provider_kueue.state.run import RunWorkload
+from airflow_provider_kueue.state.run import RunRef, RunWorkload
 
 _OLDEST_KUBERNETES = (1, 30)
 
@@ -85,6 +85,11 @@ class Cluster:
     async def workload(self, namespace: str, name: str) -> RunWorkload | None:
         found = await self.api.find((await self.kueue("workloads")).path(namespace, name))
         return RunWorkload(found) if found else None
+
+    async def run(self, ref: RunRef) -> RunWorkload | None:
+        """The run's own Workload. None if it has gone, or the name is another Workload's."""
+        found = await self.workload(ref.namespace, ref.name)
+        return found if found and found.run == ref.name and ref.uid in (None, found.uid) else None
 
     async def workloads(self, namespace: str | None, selector: str) -> list[RunWorkload]:
         path = (await self.kueue("workloads")).path(namespace)

@@ -80,8 +80,7 @@ async def act(cluster: Cluster, ref: RunRef, action: Action) -> str:
     """Returns what was done. Raises SpecError, with nothing changed, if the action can't be."""
 
     async def attempt() -> str:
-        workload = await cluster.workload(ref.namespace, ref.name)
-        if not workload or workload.run != ref.name or ref.uid not in (None, workload.uid):
+        if (workload := await cluster.run(ref)) is None:
             raise SpecError(f"namespace {ref.namespace} has no run {ref.name}")
         if workload.has_ended and action.name != "cancel":
             raise SpecError(f"{ref.name} has ended. To run the job again, clear its task")

@@ -89,9 +89,7 @@ def check_state(state: str | None) -> None:
 async def describe(cluster: Cluster, ref: RunRef) -> Description | None:
     """None if there is no such run."""
     selector = f"{well_known.RUN}={ref.name}"
-    found = await cluster.api.find((await cluster.kueue("workloads")).path(ref.namespace, ref.name))
-    workload = RunWorkload(found) if found else None
-    if not workload or workload.run != ref.name or ref.uid not in (None, workload.uid):
+    if (workload := await cluster.run(ref)) is None:
         return None
     name = workload.spec["queueName"]
     queues = [] if workload.has_quota else await read_queues(cluster, ref.namespace, name)
