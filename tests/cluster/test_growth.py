@@ -123,7 +123,8 @@ def test_growth_that_does_not_fit_stops_blocking_a_strict_queue(tenant, submit, 
         spawn(tenant, run.name, name, wide)
     wait_for(lambda: extras(tenant))
 
-    behind = submit(driver(shape("true")))
+    # At the same priority, Kueue may put it first if both were created in the same second.
+    behind = submit(driver(shape("true")), priority_class=tenant.create_priority("later", -1))
 
     assert behind.finish().result["outcome"] == "succeeded"
     assert is_gated(tenant.get("Pod", "grown"))
