@@ -26,7 +26,7 @@ OWN_SANDBOX = export SANDBOX_DIR="$(CURDIR)/.sandbox-$(@:test-%=%)"; \
 # Without cached bytecode, every process that imports Airflow compiles it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-oldest test-newest test-ipv6 check lint manual chaos bench up down lock parts browser offline-cache
+.PHONY: demo test test-slow test-oldest test-newest test-ipv6 check lint manual chaos bench up down lock parts browser offline-cache tools manifests
 
 demo: $(READY)  ## Run three Spark jobs from Airflow on quota for one
 	$(BIN)/python -m sandbox.demo
@@ -37,19 +37,19 @@ test: $(READY)  ## Lint, types, layers, all but the slow tests, and the quick pa
 	$(OLDEST)/bin/pytest -n 2 $(OLDEST_IN_PROCESS)
 	$(CLUSTER_TESTS)
 
-test-slow: browser up  ## The tests that take minutes each
+test-slow: browser tools up  ## The tests that take minutes each
 	$(BIN)/pytest -m slow -n 2 --dist loadgroup
 
 test-oldest: $(OLDEST)/.ready browser up  ## The lifecycle on the oldest Airflow and dependencies
 	$(OLDEST)/bin/pytest -m "not slow" -n 2 --dist loadgroup $(OLDEST_IN_PROCESS) $(OLDEST_UNDER_AIRFLOW)
 
-test-newest: $(READY) browser offline-cache  ## The cluster tests on the newest Kueue, with its defaults
+test-newest: $(READY) browser offline-cache tools  ## The cluster tests on the newest Kueue, with its defaults
 	export SANDBOX_KUEUE=$(NEWEST_KUEUE); $(OWN_SANDBOX) && $(CLUSTER_TESTS)
 
 test-ipv6: $(READY)  ## The tests that depend on pods' addresses, on an IPv6 cluster
 	export SANDBOX_IP_FAMILY=ipv6; $(OWN_SANDBOX) && $(BIN)/pytest -m ipv6
 
-check: lint manual offline-cache  ## The part that needs no cluster
+check: lint manual offline-cache tools  ## The part that needs no cluster
 	$(BIN)/pytest -m "not cluster" -n 2
 
 lint: $(READY)
@@ -75,6 +75,12 @@ down: $(READY)  ## Stop it
 
 parts: $(READY)  ## Build the sandbox's parts, on whatever CPU the checks leave
 	nice $(BIN)/python -m sandbox build
+
+tools: $(READY)  ## Fetch Helm, Prometheus and actionlint, unless they are there
+	$(BIN)/python -m sandbox.tools
+
+manifests: $(READY)  ## Generate the plain manifests in deploy/ from the chart
+	$(BIN)/python -m sandbox.plain_manifests
 
 browser:  ## Install Chromium, unless there is one
 	command -v chromium || command -v chromium-browser || command -v google-chrome || \

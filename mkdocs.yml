@@ -36,8 +36,10 @@ nav:
       - reference/performance.md
       - reference/alternatives.md
   - Operations:
+      - operations/install.md
       - operations/cluster.md
       - operations/monitoring.md
+      - operations/metrics.md
       - operations/on-call.md
       - operations/usage.md
       - operations/troubleshooting.md

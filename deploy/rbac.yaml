@@ -1,16 +1,56 @@
-# The least that Airflow and a Spark driver need, for jobs in the namespace `spark`.
-# Airflow is taken to run as the service account `airflow` there. If it runs as another account or
-# user, change the subjects of the two `airflow-kueue` bindings.
+# The least that Airflow and a Spark driver need, for jobs in the namespace `spark`. Airflow is
+# taken to run as the service account `airflow` there. If it runs as another account or user, change
+# the subjects of the two `airflow-kueue` bindings.
+# `make manifests` generates this file.
 apiVersion: v1
 kind: Namespace
 metadata:
   name: spark
+  annotations:
+    helm.sh/resource-policy: keep
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: airflow
   namespace: spark
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: spark-driver
+  namespace: spark
+---
+# Flavors say where admitted pods go, the classes give a Workload its priority, and a ClusterQueue
+# shows whether a job can ever fit.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airflow-kueue
+rules:
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues, resourceflavors, workloadpriorityclasses]
+    verbs: [get]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
+  # To say how much a queue can borrow.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues, cohorts]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: airflow-kueue-spark
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: airflow-kueue
+subjects:
+  - kind: ServiceAccount
+    name: airflow
+    namespace: spark
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -69,6 +109,19 @@ rules:
     verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: spark-driver
+  namespace: spark
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, get, list, watch, patch, delete, deletecollection]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create, deletecollection]
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: airflow-kueue
@@ -81,56 +134,6 @@ subjects:
   - kind: ServiceAccount
     name: airflow
     namespace: spark
----
-# Flavors say where admitted pods go, the classes give a Workload its priority, and a ClusterQueue
-# shows whether a job can ever fit.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: airflow-kueue
-rules:
-  - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues, resourceflavors, workloadpriorityclasses]
-    verbs: [get]
-  - apiGroups: [scheduling.k8s.io]
-    resources: [priorityclasses]
-    verbs: [list]
-  # To say how much a queue can borrow.
-  - apiGroups: [kueue.x-k8s.io]
-    resources: [clusterqueues, cohorts]
-    verbs: [list]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: airflow-kueue-spark
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: airflow-kueue
-subjects:
-  - kind: ServiceAccount
-    name: airflow
-    namespace: spark
----
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: spark-driver
-  namespace: spark
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: spark-driver
-  namespace: spark
-rules:
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [create, get, list, watch, patch, delete, deletecollection]
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [create, deletecollection]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -7,11 +7,12 @@ import sys
 from contextlib import suppress
 from datetime import timedelta
 
-from airflow_provider_kueue.cli import common
+from airflow_provider_kueue.cli import common, serving
 from airflow_provider_kueue.kube.errors import ClusterError
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.controller import control
 from airflow_provider_kueue.lifecycle.sweep import Ages, Sweep, sweep
+from airflow_provider_kueue.status.metrics import Metrics
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
@@ -19,17 +20,24 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 def add_controller_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_cluster_arguments(parser)
     common.add_namespaces_argument(parser)
+    parser.add_argument(
+        "--listen",
+        type=serving.address,
+        metavar="[HOST]:PORT",
+        help="serve /metrics, /healthz and /readyz there",
+    )
 
 
 def controller(args: argparse.Namespace) -> int:
     """Manage every run in some namespaces, whether or not Airflow is up."""
     namespaces = common.chosen_namespaces(args)
-    common.with_cluster(args, lambda cluster: _control(cluster, namespaces))
+    common.with_cluster(args, lambda cluster: _control(cluster, namespaces, args.listen))
     return 0
 
 
-async def _control(cluster: Cluster, namespaces: list[str]) -> None:
-    controlling = asyncio.create_task(control(cluster, namespaces, common.stderr_log()))
+async def _control(cluster: Cluster, namespaces: list[str], listen: serving.Address | None) -> None:
+    beside = [serving.serve(Metrics(cluster, namespaces), listen)] if listen else []
+    controlling = asyncio.create_task(control(cluster, namespaces, common.stderr_log(), beside))
     common.on_interrupt(controlling.cancel)
     with suppress(asyncio.CancelledError):
         await controlling

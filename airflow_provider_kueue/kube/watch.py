@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import json
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
@@ -80,6 +80,14 @@ class Watch(Generic[T]):
     def all(self) -> list[T]:
         return list(self._by_uid.values())
 
+    def of_run(self, run: str) -> Mapping[str, T]:
+        """By UID."""
+        return self._by_run.get(run, {})
+
+    @property
+    def is_current(self) -> bool:
+        return self._is_complete and self._error is None
+
     @contextmanager
     def subscribe(self, run: str | None, listener: Listener[T]) -> Iterator[None]:
         """Tell the listener of one run's objects, or of all: those known now, then each change."""
@@ -91,7 +99,7 @@ class Watch(Generic[T]):
             # An empty context: Airflow routes log lines by context, and this task is no one's.
             self._task = asyncio.create_task(self._keep_up(), context=contextvars.Context())
         try:
-            for item in (self._by_uid if run is None else self._by_run.get(run, {})).values():
+            for item in (self._by_uid if run is None else self.of_run(run)).values():
                 listener.changed(item)
             if self._is_complete:
                 listener.caught_up()

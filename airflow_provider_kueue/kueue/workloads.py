@@ -5,6 +5,7 @@ would not do: only Kueue's own field manager could clear `admission` that way.
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -160,6 +161,15 @@ class Workload:
     def assignments(self) -> dict[str, Assignment]:
         assignments = (self.status.get("admission") or {}).get("podSetAssignments") or ()
         return {assignment["name"]: self._assignment(assignment) for assignment in assignments}
+
+    @property
+    def reserved_amounts(self) -> dict[str, float]:
+        """The quota that it holds, less what it has given back."""
+        amounts, reclaimed = defaultdict[str, float](float), self.reclaimed
+        for role, assignment in self.assignments.items():
+            for name, amount in assignment.pod_requests.items():
+                amounts[name] += float(amount) * (assignment.count - reclaimed.get(role, 0))
+        return amounts
 
     def _assignment(self, assignment: Json) -> Assignment:
         pod_set = self.pod_set(assignment["name"])

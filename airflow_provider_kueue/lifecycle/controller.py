@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Coroutine, MutableMapping, Sequence
 from typing import Any
 
 from airflow_provider_kueue.kube.errors import UnavailableError
@@ -16,16 +16,21 @@ from airflow_provider_kueue.state.run import RunRef, RunWorkload
 _RETRY_DELAY = 60
 
 
-async def control(cluster: Cluster, namespaces: Sequence[str], log: logging.Logger) -> None:
-    """Goes on until it is cancelled, or a watch fails for good.
+async def control(
+    cluster: Cluster,
+    namespaces: Sequence[str],
+    log: logging.Logger,
+    beside: Sequence[Coroutine[None, None, None]] = (),
+) -> None:
+    """Goes on until it is cancelled, a watch fails for good, or what runs `beside` it fails.
 
     It deletes nothing: a finished Workload carries the verdict that its task has yet to collect.
     """
     controllers = [_Controller(cluster, namespace, log) for namespace in dict.fromkeys(namespaces)]
     try:
         async with asyncio.TaskGroup() as group:
-            for controller in controllers:
-                group.create_task(controller.run())
+            for work in (*beside, *(controller.run() for controller in controllers)):
+                group.create_task(work)
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
 

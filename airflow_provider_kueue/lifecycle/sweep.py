@@ -15,13 +15,11 @@ from airflow_provider_kueue.kube.objects import duration
 from airflow_provider_kueue.kube.pacing import retry
 from airflow_provider_kueue.kube.pods import Pod
 from airflow_provider_kueue.kueue import well_known
-from airflow_provider_kueue.kueue.well_known import is_gated, role_of
 from airflow_provider_kueue.lifecycle.cancel import cancel_run, delete_run
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.reconcile.actions import DeletePod, Write, WriteRecord
 from airflow_provider_kueue.reconcile.decide import decide, due_verdict
-from airflow_provider_kueue.reconcile.draft import Clock, Draft
-from airflow_provider_kueue.reconcile.pod_quota import fits, free_seats, waiting_workers
+from airflow_provider_kueue.reconcile.due import due_steps
 from airflow_provider_kueue.reconcile.view import View
 from airflow_provider_kueue.state.formats import UnreadableError
 from airflow_provider_kueue.state.record import Verdict
@@ -106,10 +104,7 @@ def find_actions(
     for run, group in workloads_of.items():
         for root in (workload for workload in group if workload.name == run):
             try:
-                view = View(root.ref)
-                view.see_workload_list(group, 0)
-                view.see_pod_list(pods_of[run], 0)
-                view.rule_out(view.named_uids())
+                view = View.of(root, group, pods_of[run])
                 if action := _action_for(view, root, ages, now):
                     yield action
             except UnreadableError:
@@ -142,7 +137,7 @@ def _action_for(view: View, root: RunWorkload, ages: Ages, now: float) -> SweepA
         return SweepAction("finish", root, f"it has ended ({record.verdict.reason})")
     if (write := due_verdict(view, now)) and write.record.verdict:
         return SweepAction("finish", root, f"it has ended ({write.record.verdict.reason})", write)
-    since, what = min(_overdue_steps(view, root, now), default=(math.inf, ""))
+    since, what = min(due_steps(view, root, now), default=(math.inf, ""))
     if now - since < ages.abandoned.total_seconds():
         return None
     why = f"{what} {duration(now - since)} ago, and no one has acted on that"
@@ -152,37 +147,6 @@ def _action_for(view: View, root: RunWorkload, ages: Ages, now: float) -> SweepA
     return SweepAction(
         "finish", root, why, WriteRecord(root, record.model_copy(update={"verdict": verdict}))
     )
-
-
-def _overdue_steps(view: View, root: RunWorkload, now: float) -> Iterator[tuple[float, str]]:
-    """What any runner would have acted on at once, and when it happened."""
-    record = root.record
-    if root.admitted and not record.admission:
-        yield root.admitted.since, "it was admitted"
-    if root.has_quota and (evicted := root.holding("Evicted")):
-        yield evicted.since, "it was evicted"
-    if root.admitted and record.admission:
-        # By the seats as stored: one that has only just come free is not yet overdue.
-        draft = Draft(view, root, Clock(now))
-        free = free_seats(draft, record.admission)
-        served = {seat.role for seat in record.seats.values()}
-        for pod in waiting_workers(draft):
-            role = root.plan.roles.get(role_of(pod))
-            if free[role_of(pod)] > 0 and fits(pod, root):
-                yield pod.created_at, f"pod {pod.name} asked for its quota"
-            elif role and role.growth and role_of(pod) not in served and not view.growths:
-                # With no worker at all, the driver would hold its quota for ever.
-                since = max(pod.created_at, record.growth_paused_until)
-                yield since, f"pod {pod.name} asked for more quota"
-        for uid, seat in record.seats.items():
-            if uid in view.pods and is_gated(view.pods[uid]):
-                yield seat.since, f"pod {seat.pod} was given its quota"
-    for growth in view.growths.values():
-        grown = view.pods.get(growth.grown_pod or "")
-        if growth.admitted and grown and is_gated(grown):
-            yield growth.admitted.since, f"pod {grown.name} was given its quota"
-        if growth.has_quota and (evicted := growth.holding("Evicted")):
-            yield evicted.since, f"its Workload {growth.name} was evicted"
 
 
 def _cause(error: BaseException) -> str:

@@ -1,7 +1,7 @@
 """What one runner knows of a run, merged from watch events, direct reads and its own writes."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.kube.pods import Ending, Pod
@@ -81,6 +81,15 @@ class View:
         self._before_deletion: dict[str, Pod] = {}
         self._pods_listed_at = 0
         self._workloads_listed_at = 0
+
+    @classmethod
+    def of(cls, root: RunWorkload, workloads: Iterable[RunWorkload], pods: Iterable[Pod]) -> Self:
+        """From all of the run's objects: whatever isn't among them is taken to be gone."""
+        view = cls(root.ref)
+        view.see_workload_list(workloads, 0)
+        view.see_pod_list(pods, 0)
+        view.rule_out(view.named_uids())
+        return view
 
     def knows(self, uid: str) -> bool:
         """Whether the pod or growth Workload has been seen, or is known to be gone."""

@@ -213,6 +213,11 @@ class Summary(Frozen):
         return total
 
 
+def state_of(workload: RunWorkload) -> State:
+    verdict, over = workload.record.verdict, bool(workload.holding("Finished"))
+    return (_ending(verdict, over) if verdict else _progress(workload, ()))[0]
+
+
 def _ending(verdict: Verdict, over: bool) -> tuple[State, str]:
     if not over:
         return "stopping", verdict.message

@@ -20,15 +20,18 @@ class Tenant:
 
     queue = "main"
 
-    def __init__(self, admin, directory):
+    def __init__(self, admin, directory, installed=None):
+        """`installed` is a namespace that has its roles and its queue already."""
         self.admin = admin
         self.images = admin.sandbox.images
-        self.namespace = f"t-{uuid.uuid4().hex[:8]}"
+        self.namespace = installed or f"t-{uuid.uuid4().hex[:8]}"
         self._cluster_wide = []
-        self.install("rbac.yaml")
+        if not installed:
+            self.install("rbac.yaml")
+            self.flavor = self.create_flavor("default")
+            self.create_queue(self.queue)
+        self.cluster_queue = self.unique(self.queue)
         self.auditor = Auditor(admin, self.namespace)
-        self.flavor = self.create_flavor("default")
-        self.cluster_queue = self.create_queue(self.queue)
         self.kubeconfig = directory / f"{self.namespace}.kubeconfig"
         self.kubeconfig.write_text(json.dumps(self.kubeconfig_for({"token": self.token()})))
         wait_for(lambda: self.get("ServiceAccount", "default"), interval=0.02)
