@@ -19,7 +19,7 @@ from airflow_provider_kueue.kueue.workloads import GROUP
 # As of Kueue 0.19. An earlier release allows fewer, and its schema refuses the rest.
 MOST_POD_SETS = 18
 # The record has an entry for each, and must fit in the 256 KiB that annotations may take.
-MOST_PODS = 1024
+MOST_PODS = 4096
 
 _CONTAINERS = ("initContainers", "containers")
 

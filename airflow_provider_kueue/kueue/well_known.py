@@ -21,6 +21,9 @@ PLAN = PREFIX + "plan"
 RECORD = PREFIX + "record"
 MEASUREMENT = PREFIX + "measurement"
 
+FINAL_RECORD = PREFIX + "FinalRecord"
+"""A condition of the Workload. Its message is the record, and replaces the annotation."""
+
 SUSPENDING = PREFIX + "suspending"
 """An annotation of the Workload: it is to be deactivated once its pods have stopped."""
 

@@ -21,6 +21,8 @@ _ANNOTATION_BYTES = 256 * 1024
 _SPARE_BYTES = 8 * 1024
 API_VERSIONS = (f"{GROUP}/v1beta2", f"{GROUP}/v1beta1")
 
+LONGEST_CONDITION = 32768
+"""The most that the API server takes as a condition's message."""
 _LONGEST_MESSAGE = 2000
 # For every other reason Kueue itself requeues: after a backoff, a queue's restart or reactivation.
 _REQUEUED_AT_ONCE = ("Preempted", "NodeFailures")
@@ -224,10 +226,14 @@ def quota_release_patch(workload: Workload, now: float) -> Json:
     return status | {"admission": None, "reclaimablePods": None}
 
 
-def finished_patch(workload: Workload, succeeded: bool, message: str, now: float) -> Json:
-    return _conditions_patch(
-        workload, now, ("Finished", True, "Succeeded" if succeeded else "Failed", message)
-    )
+def finished_patch(
+    workload: Workload, succeeded: bool, message: str, now: float, record: str | None = None
+) -> Json:
+    """A patch of the status can't change an annotation, so a `record` goes into a condition."""
+    reason = "Succeeded" if succeeded else "Failed"
+    changes = [("Finished", True, reason, message[:_LONGEST_MESSAGE])]
+    changes += [(well_known.FINAL_RECORD, True, reason, record)] if record else []
+    return _conditions_patch(workload, now, *changes)
 
 
 def _conditions_patch(workload: Workload, now: float, *changes: _Change) -> Json:
@@ -239,7 +245,7 @@ def _conditions_patch(workload: Workload, now: float, *changes: _Change) -> Json
             "type": kind,
             "status": str(true),
             "reason": reason,
-            "message": message[:_LONGEST_MESSAGE],
+            "message": message[:LONGEST_CONDITION],
             "lastTransitionTime": before["lastTransitionTime"] if unchanged else format_time(now),
             "observedGeneration": workload.metadata.get("generation", 1),
         }

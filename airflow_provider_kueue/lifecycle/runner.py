@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from airflow_provider_kueue.kube.errors import (
@@ -16,6 +17,7 @@ from airflow_provider_kueue.kube.errors import (
 from airflow_provider_kueue.kube.pacing import Backoff, retry
 from airflow_provider_kueue.kube.watch import Listener, Watch
 from airflow_provider_kueue.lifecycle import reads
+from airflow_provider_kueue.lifecycle.batching import Batch
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.measuring import Measuring
 from airflow_provider_kueue.lifecycle.pod_logs import PodLogMode, PodLogs
@@ -89,6 +91,10 @@ class Runner:
         self._before_start = before_start
         self._may_start = False
         self._changed = asyncio.Event()
+        self._batches: dict[Channel, Batch[Any]] = {
+            "workload watch": Batch(self._view, self._changed),
+            "pod watch": Batch(self._view, self._changed),
+        }
         self._watch_error: Exception | None = None
         self._backoff = Backoff()
         self._conflicts = 0
@@ -116,6 +122,7 @@ class Runner:
                 async with asyncio.timeout(timeout):
                     await workloads.listed()
                     await pods.listed()
+                    self._deliver_events()
                     await self._loop(goal, workloads)
                 report = self.report()
                 if report.verdict:
@@ -169,6 +176,12 @@ class Runner:
             with suppress(TimeoutError):
                 async with asyncio.timeout(decision.wake_at and decision.wake_at - now):
                     await self._changed.wait()
+                continue
+            self._deliver_events()  # A limit must not pass for a pod that has started in time.
+
+    def _deliver_events(self) -> bool:
+        """Returns whether any had been held back."""
+        return sum(batch.deliver() for batch in self._batches.values()) > 0
 
     def _follow_wait(self, *, is_queued: bool) -> None:
         if is_queued and self._while_queued and not self._waiting:
@@ -216,6 +229,7 @@ class Runner:
         if isinstance(error, ConflictError | NotFoundError):
             # Someone else was quicker. Look again, unless a watch has just brought a change.
             self._conflicts += 1
+            self._deliver_events()
             view.outdated = not self._changed.is_set()
             if self._conflicts < _CONFLICTS_BEFORE_PAUSING:
                 return 0
@@ -239,7 +253,9 @@ class Runner:
     async def _perform(self, action: Action) -> None:
         view = self._view
         if isinstance(action, Reread):
-            await reads.reread(self._cluster, view)
+            # What another runner's record names is usually among the events that are held back.
+            if not self._deliver_events() or view.outdated:
+                await reads.reread(self._cluster, view)
         elif isinstance(action, Query):
             view.answers[action] = await reads.answer(self._cluster, view.ref.namespace, action)
         else:
@@ -248,24 +264,22 @@ class Runner:
             )
 
     def _listener(
-        self, channel: Channel, see: Callable[[Item], None], lose: Callable[[Item], None]
+        self, channel: Channel, see: Callable[[Item], bool], lose: Callable[[Item], bool]
     ) -> Listener[Any]:
         """Its calls come from the shared watch's task, where a log line would reach no task."""
+        add = self._batches[channel].add
+        return Listener(
+            partial(add, see),
+            partial(add, lose),
+            partial(self._on_watch_error, channel),
+            recovered=partial(self._on_watch_recovery, channel),
+        )
 
-        def waking(update: Callable[[Item], None]) -> Callable[[Item], None]:
-            def listen(item: Item) -> None:
-                update(item)
-                self._changed.set()
+    def _on_watch_error(self, channel: Channel, error: Exception) -> None:
+        self._view.outages.failed(channel, time.time())
+        self._watch_error = error
+        self._changed.set()
 
-            return listen
-
-        def on_error(error: Exception) -> None:
-            self._view.outages.failed(channel, time.time())
-            self._watch_error = error
-            self._changed.set()
-
-        def recovered() -> None:
-            self._view.outages.worked(channel, time.time())
-            self._changed.set()
-
-        return Listener(waking(see), waking(lose), on_error, recovered=recovered)
+    def _on_watch_recovery(self, channel: Channel) -> None:
+        self._view.outages.worked(channel, time.time())
+        self._changed.set()

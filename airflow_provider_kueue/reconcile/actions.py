@@ -88,8 +88,12 @@ class MarkUsed:
 class WriteRecord:
     workload: Workload
     record: Record
+    status: Json | None = None
+    """A patch that finishes the Workload and has the record in it, to be sent in its place."""
 
     def request(self, namespace: str) -> Request:
+        if self.status:
+            return WriteStatus(self.workload, self.status).request(namespace)
         annotations = {
             well_known.RECORD: self.record.dump(self.workload.room_for(well_known.RECORD))
         }

@@ -1,11 +1,12 @@
 """The one decision: from what the cluster shows and the time, what to do next. No I/O.
 
 It has two steps. First the record is brought up to date, and if that changes it, storing it is the
-only action. Then, on a record that is stored and current, the cluster is made to match.
+only write. Then, on a record that is stored and current, the cluster is made to match.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from airflow_provider_kueue.reconcile import (
     admission,
@@ -19,12 +20,20 @@ from airflow_provider_kueue.reconcile import (
     time_limit,
     writes,
 )
-from airflow_provider_kueue.reconcile.actions import Action, DeletePod, Reread, WriteRecord
+from airflow_provider_kueue.reconcile.actions import (
+    Action,
+    DeletePod,
+    ReadFlavor,
+    Reread,
+    WriteRecord,
+)
 from airflow_provider_kueue.reconcile.draft import Clock, Draft, ReadNeeded, VerdictReached
 from airflow_provider_kueue.reconcile.view import View
 from airflow_provider_kueue.state.record import Verdict
 
 _LONGEST_VERDICT = 3000
+# So that an eviction doesn't wait until thousands of pods have been ungated.
+_MOST_ACTIONS = 500
 
 
 @dataclass(frozen=True)
@@ -69,18 +78,29 @@ def finishing_write(view: View, now: float) -> WriteRecord | None:
 
 def _decide(draft: Draft) -> Decision:
     if verdict := draft.record.verdict:
-        actions = list(writes.after_verdict(draft, verdict))
+        actions = list(islice(writes.after_verdict(draft, verdict), _MOST_ACTIONS))
         stopped = all(map(draft.clock.stopped, draft.view.pods.values()))
         return Decision(actions, draft.clock.wake_at, over=stopped and not actions)
     try:
         _update_record(draft)
         if draft.record == draft.workload.record:
-            actions = list(writes.before_verdict(draft))
+            actions = list(islice(writes.before_verdict(draft), _MOST_ACTIONS))
             return Decision(actions, draft.clock.wake_at)
     except VerdictReached as reached:
         _finish(draft, reached.verdict)
     reservation.update(draft)
-    return Decision([WriteRecord(draft.workload, draft.record)])
+    write = WriteRecord(draft.workload, draft.record, writes.finished_with_record(draft))
+    return Decision([write, *_unread_flavors(draft)])
+
+
+def _unread_flavors(draft: Draft) -> list[ReadFlavor]:
+    """Ungating needs them next, so they are read while the record is stored."""
+    record, workload = draft.record, draft.workload
+    if record.verdict or not (record.admission and workload.admitted):
+        return []
+    names = {name for flavors in record.admission.flavors.values() for name in flavors}
+    queries = (ReadFlavor(name, workload.admitted.since) for name in sorted(names))
+    return [query for query in queries if query not in draft.view.answers]
 
 
 def _update_record(draft: Draft) -> None:

@@ -21,7 +21,7 @@ from airflow_provider_kueue.reconcile.actions import (
 )
 from airflow_provider_kueue.reconcile.draft import Draft
 from airflow_provider_kueue.state.plan import GrowthPlan
-from airflow_provider_kueue.state.record import Admission
+from airflow_provider_kueue.state.record import MOST_PLAIN_SEATS, Admission
 from airflow_provider_kueue.state.run import RunWorkload
 
 # In a StrictFIFO queue a pending request holds up every job behind it, so it is withdrawn after
@@ -29,6 +29,8 @@ from airflow_provider_kueue.state.run import RunWorkload
 REQUEST_TIMEOUT = 20
 PAUSE = 30
 _MOST_PENDING = 50
+# What a packed record may grow by as its pods are stopped.
+_BYTES_TO_STOP = 32 * 1024
 
 
 def assign_growth_seats(draft: Draft, admission: Admission) -> None:
@@ -76,7 +78,7 @@ def request_growth(draft: Draft) -> Iterator[Write]:
         return
     asked = {growth.grown_pod for growth in view.growths.values()}
     sizes = Counter(seat.role for seat in record.seats.values())
-    room = min(_MOST_PENDING, MOST_PODS - len(record.seats) - len(record.members)) - len(pending)
+    room = min(_MOST_PENDING, _room_in_record(draft)) - len(pending)
     for pod in pod_quota.waiting_workers(draft):
         role = role_of(pod)
         plan = draft.plan.roles[role].growth
@@ -92,6 +94,15 @@ def delete_unneeded_growth(draft: Draft) -> Iterator[Write]:
     for growth in draft.view.growths.values():
         if not _is_needed(draft, growth):
             yield DeleteWorkload(growth)
+
+
+def _room_in_record(draft: Draft) -> int:
+    """For how many more seats. Pods with long random names fill it before there are MOST_PODS."""
+    record, workload = draft.record, draft.workload
+    spare = workload.room_for(well_known.RECORD) - len(workload.annotations[well_known.RECORD])
+    if len(record.seats) > MOST_PLAIN_SEATS and spare < _BYTES_TO_STOP:
+        return 0
+    return MOST_PODS - len(record.seats) - len(record.members)
 
 
 def _is_needed(draft: Draft, growth: RunWorkload) -> bool:
@@ -113,8 +124,9 @@ def _delete_evicted_pods(draft: Draft) -> None:
         growth = view.growths.get(seat.growth or "")
         if seat.growth and not seat.ended_at and not (growth and growth.admitted):
             reasons.setdefault(uid, "its Workload is no longer admitted")
+    dismissed = set(record.dismissed)
     for grown, reason in reasons.items():
-        if grown and grown not in record.dismissed:
+        if grown and grown not in dismissed:
             draft.delete_pod(grown)
             name = view.pods[grown].name
             draft.add_event("warning", f"Deleting {name}. The job continues without it. {reason}")

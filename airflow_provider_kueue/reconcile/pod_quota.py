@@ -78,8 +78,6 @@ def take_seat(draft: Draft, pod: Pod, workload: RunWorkload) -> None:
     role = role_of(pod)
     _check_size(pod, workload)
     growth = workload.uid if workload.grown_pod else None
-    if is_gated(pod):
-        placement_of(draft, pod, workload)
     if well_known.GATE not in pod.gates:
         draft.add_event(
             "warning",

@@ -1,11 +1,12 @@
 """What one runner knows of a run, merged from watch events, direct reads and its own writes."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Literal, Self, TypeVar
 
 from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.kube.pods import Ending, Pod
-from airflow_provider_kueue.kueue.well_known import parse_pod
+from airflow_provider_kueue.kueue.well_known import parse_pod, role_of
 from airflow_provider_kueue.reconcile.actions import (
     DeletePod,
     DeleteWorkload,
@@ -120,32 +121,41 @@ class View:
         pod = self.pods.get(uid) or self._before_deletion.get(uid)
         return pod is not None and not pod.running_since
 
-    def see_pod(self, pod: Pod) -> None:
+    # Those that take in a watch's event return whether a decision could now come out differently.
+
+    def see_pod(self, pod: Pod) -> bool:
+        known = self.pods.get(pod.uid)
         # An event from before the last list is of a pod that the list has, or that has gone.
         if pod.version <= self._pods_listed_at and pod.uid not in self.pods:
             self._gone.add(pod.uid)
         self._keep_pod(pod)
+        return known is None or (pod.version > known.version and _is_news(known, pod))
 
-    def lose_pod(self, pod: Pod) -> None:
+    def lose_pod(self, pod: Pod) -> bool:
         self._lose(pod.uid)
+        return True
 
-    def see_workload(self, workload: RunWorkload) -> None:
+    def see_workload(self, workload: RunWorkload) -> bool:
+        known = self.workload
         if workload.version > self._workloads_listed_at:
             self._keep_workload(workload)
+        return known is None or workload.version != known.version
 
-    def lose_workload(self, workload: RunWorkload) -> None:
+    def lose_workload(self, workload: RunWorkload) -> bool:
         if self._is_root(workload):
             self.workload, self.workload_gone = workload, True
         self._lose(workload.uid)
+        return True
 
-    def see_shared_run(self, workload: RunWorkload) -> None:
+    def see_shared_run(self, workload: RunWorkload) -> bool:
         wanted = self.workload.plan.runs_on if self.workload else None
         if wanted and wanted.uid == workload.uid:
             self.shared_run = _newer(self.shared_run, workload)
+        return True
 
-    def lose_shared_run(self, workload: RunWorkload) -> None:
-        self.see_shared_run(workload)
+    def lose_shared_run(self, workload: RunWorkload) -> bool:
         self._gone.add(workload.uid)
+        return self.see_shared_run(workload)
 
     def see_workload_list(self, workloads: Iterable[RunWorkload], version: int) -> None:
         """Take in a list of all the run's Workloads."""
@@ -221,6 +231,14 @@ class View:
         self._gone.add(uid)
         self.pods.pop(uid, None)
         self.growths.pop(uid, None)
+
+
+def _is_news(known: Pod, pod: Pod) -> bool:
+    """It is none that an ungated pod has got a node, an address or an annotation."""
+    if pod.gates or pod.deleted_by is not None or role_of(pod) != role_of(known):
+        return True
+    same = replace(known, version=pod.version, annotations=pod.annotations, scheduled=pod.scheduled)
+    return same != pod
 
 
 Item = TypeVar("Item", Pod, RunWorkload)

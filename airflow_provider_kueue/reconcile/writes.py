@@ -8,6 +8,7 @@ from airflow_provider_kueue.kueue import well_known
 from airflow_provider_kueue.kueue.placement import ungating
 from airflow_provider_kueue.kueue.well_known import is_gated, role_of
 from airflow_provider_kueue.kueue.workloads import (
+    LONGEST_CONDITION,
     finished_patch,
     pods_ready_patch,
     quota_release_patch,
@@ -78,6 +79,22 @@ def after_verdict(draft: Draft, verdict: Verdict) -> Iterator[Write]:
     if not live and not draft.workload.holding("Finished"):
         status = finished_patch(draft.workload, verdict.succeeded, verdict.message, draft.clock.now)
         yield WriteStatus(draft.workload, status)
+
+
+def finished_with_record(draft: Draft) -> Json | None:
+    """When a job has exited and no pod is left, one write stores the verdict and frees the quota.
+
+    Only for an exit, which a release that doesn't know this form works out again from the pod.
+    """
+    verdict, workload = draft.record.verdict, draft.workload
+    if verdict is None or verdict.exit_code is None or not workload.admitted:
+        return None
+    if not all(map(draft.clock.stopped, draft.view.pods.values())):
+        return None
+    record = draft.record.model_dump_json()
+    if len(record.encode()) > LONGEST_CONDITION:
+        return None
+    return finished_patch(workload, verdict.succeeded, verdict.message, draft.clock.now, record)
 
 
 def _while_admitted(draft: Draft, admission: Admission) -> Iterator[Write]:

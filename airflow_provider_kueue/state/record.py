@@ -4,9 +4,6 @@ Each write is guarded by the Workload's resourceVersion, so however many runners
 however stale their caches, they act on a single line of decisions.
 """
 
-import base64
-import json
-import zlib
 from collections.abc import Iterable
 from typing import Any, Literal, Self
 
@@ -14,12 +11,14 @@ from pydantic import BaseModel, Field
 
 from airflow_provider_kueue.kube.pods import Pod
 from airflow_provider_kueue.state.formats import FORMAT, Frozen
+from airflow_provider_kueue.state.packing import pack
 from airflow_provider_kueue.state.usage import Reservation
 
 Fault = Literal["spec", "application", "infrastructure"]
 EventKind = Literal["admitted", "ready", "evicted", "requeued", "ended", "note", "warning"]
 
-_DEFLATED_FORMAT = 2
+MOST_PLAIN_SEATS = 1024
+"""A record with more is always packed. Earlier releases can read only plain ones."""
 _HISTORY_LENGTH = 50
 _LONGEST_TEXT = 1500
 
@@ -188,15 +187,8 @@ class Record(BaseModel):
 
     def dump(self, room: int) -> str:
         """As JSON, which people can read, unless that would take more than `room` bytes."""
-        text = self.model_dump_json()
-        if len(text.encode()) <= room:
-            return text
-        deflated = base64.b64encode(zlib.compress(text.encode())).decode()
-        return json.dumps({"version": _DEFLATED_FORMAT, "deflated": deflated})
-
-
-def inflated(document: dict[str, Any]) -> dict[str, Any]:
-    """The record's own document, from whichever form `Record.dump` gave it."""
-    if document.get("version") == _DEFLATED_FORMAT and "deflated" in document:
-        document = json.loads(zlib.decompress(base64.b64decode(document["deflated"])))
-    return document
+        if len(self.seats) <= MOST_PLAIN_SEATS:
+            text = self.model_dump_json()
+            if len(text.encode()) <= room:
+                return text
+        return pack(self.model_dump(mode="json"))

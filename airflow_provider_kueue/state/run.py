@@ -11,8 +11,9 @@ from pydantic import BaseModel
 from airflow_provider_kueue.kueue import well_known
 from airflow_provider_kueue.kueue.workloads import Workload
 from airflow_provider_kueue.state.formats import UnreadableError, check_format
+from airflow_provider_kueue.state.packing import unpack
 from airflow_provider_kueue.state.plan import Plan
-from airflow_provider_kueue.state.record import Member, Record, inflated
+from airflow_provider_kueue.state.record import Member, Record
 from airflow_provider_kueue.state.usage import Measurement
 
 Document = TypeVar("Document", bound=BaseModel)
@@ -46,7 +47,8 @@ class RunWorkload(Workload):
 
     @cached_property
     def record(self) -> Record:
-        return self._read(well_known.RECORD, Record)
+        final = self.condition(well_known.FINAL_RECORD)
+        return self._read(well_known.RECORD, Record, final.message if final else None)
 
     @cached_property
     def measurement(self) -> Measurement | None:
@@ -83,11 +85,11 @@ class RunWorkload(Workload):
         except ValueError:
             return 0
 
-    def _read(self, annotation: str, model: type[Document]) -> Document:
+    def _read(self, annotation: str, model: type[Document], text: str | None = None) -> Document:
         what = f"the {annotation} annotation of Workload {self.name}"
         try:
-            document = inflated(json.loads(self.annotations[annotation]))
+            document = unpack(json.loads(text or self.annotations[annotation]))
             check_format(document, what)
             return model.model_validate(document)
-        except (KeyError, ValueError, TypeError, AttributeError, zlib.error) as error:
+        except (LookupError, ValueError, TypeError, AttributeError, zlib.error) as error:
             raise UnreadableError(f"{what} is missing or damaged. Delete the Workload") from error

@@ -29,7 +29,7 @@ def with_roles(*roles):
         (with_roles(driver(SHAPE)), "two are named driver"),
         (with_roles(replace(driver(SHAPE), name="A")), "'A' must be lower-case"),
         (with_roles(*(replace(driver(SHAPE), name=f"r{n}") for n in range(18))), "there are 19"),
-        (with_roles(workers(SHAPE, 1023)), "1024 pods at most.*comes to 1025"),
+        (with_roles(workers(SHAPE, 4095)), "4096 pods at most.*comes to 4097"),
         (with_roles(workers(SHAPE, 2, min_count=3)), "make it 1 to 2"),
         (
             with_roles(workers(SHAPE, 1, growth=Growth(), topology=Topology(required="rack"))),

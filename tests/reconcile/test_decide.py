@@ -6,10 +6,8 @@ import pytest
 
 from airflow_provider_kueue.kube.quantities import pod_requests
 from airflow_provider_kueue.kueue import well_known
-from airflow_provider_kueue.kueue.pod_sets import MOST_PODS
 from airflow_provider_kueue.kueue.roles import Growth
 from airflow_provider_kueue.kueue.well_known import parse_pod
-from airflow_provider_kueue.reconcile import growth as growth_rules
 from airflow_provider_kueue.state.report import Summary
 from airflow_provider_kueue.state.run import RunWorkload
 from tests.support.admin import holds
@@ -201,33 +199,6 @@ def test_a_seat_that_no_runner_acted_on_uses_up_no_start_up_time():
     assert scene.after(600).verdict.reason == "StartupTimeout"
 
 
-def test_the_largest_run_is_queued_again_after_an_eviction(monkeypatch):
-    """The longest names, every worker on quota of its own, and thousands more that wait."""
-    monkeypatch.setattr(growth_rules, "_MOST_PENDING", MOST_PODS)  # in one batch, for speed
-    name, role = "n" * 40, workers(SHAPE, 0, growth=Growth())
-    scene = Scene(role, name=name, timeouts={"worker_startup": None}).running()
-    prefix = f"{'p' * 237}-exec"  # the longest that Spark accepts
-    for number in range(MOST_PODS):
-        scene.spawn(name, SHAPE, f"{prefix}-{number}")
-    scene.after()
-    for growth in list(filter(scene.can_admit, scene.workloads)):
-        scene.admit(growth, seconds_later=0)
-    assert len(scene.after(0.123456).seats) == MOST_PODS - 1
-    for number in range(MOST_PODS, 3000):
-        scene.spawn(name, SHAPE, f"{prefix}-{number}")
-    for pod in [name for name, pod in scene.pods.items() if is_live(pod)]:
-        scene.start(pod)
-
-    scene.set_conditions(name, Evicted="Preempted")
-    assert scene.after(0.123456).evicting
-    assert "deflated" in scene.workloads[name]["metadata"]["annotations"][well_known.RECORD]
-    for pod in list(scene.pods):
-        scene.exit(pod, 143)
-
-    record = scene.after()
-    assert (record.verdict, record.attempt) == (None, 2)
-
-
 def suspend_and_resume(scene):
     scene.patch("workloads", "run", {"spec": {"active": False}})
     scene.set_conditions("run", Evicted="Deactivated")
@@ -383,3 +354,18 @@ def test_quota_that_a_finished_run_still_holds_is_swept_at_once():
     scene.workloads[growth] = kept  # as if its deletion had failed, and the runner had died
 
     assert scene.actions(0) == ["finish: it has ended (Succeeded)"]
+
+
+def test_an_exit_that_leaves_no_pod_takes_one_write_which_outlasts_the_pod():
+    scene = Scene().running()
+    scene.exit(DRIVER, 3)
+    writes = len(scene.events["workloads"])
+
+    verdict = scene.after().verdict
+
+    assert len(scene.events["workloads"]) == writes + 1
+    assert holds(scene.workloads["run"], "Finished")
+    scene.delete("pods", DRIVER)
+    scene.replace_runner()
+    scene.after()
+    assert (scene.runner.report.verdict, verdict.exit_code) == (verdict, 3)

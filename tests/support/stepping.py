@@ -30,6 +30,8 @@ class WorldLoop(asyncio.SelectorEventLoop):
         self._busy = False
         self._timers = []
         super().__init__()
+        self._errors = []
+        self.set_exception_handler(lambda _, context: self._errors.append(context))
 
     def time(self):
         return self._world.now - self._start
@@ -50,6 +52,7 @@ class WorldLoop(asyncio.SelectorEventLoop):
                 self._busy = False
                 self.stop()
                 self.run_forever()
+                assert self._errors == []
                 if not self._busy:
                     return
         finally:
@@ -97,11 +100,12 @@ class HeldWatch:
     def get(self, uid):
         return None
 
-    def deliver(self, most):
+    def deliver(self, most, loop):
         events = self._events[self._heard :][:most]
         self._heard += len(events)
         for deleted, raw in events:
-            (self.listener.deleted if deleted else self.listener.changed)(self._parse(raw))
+            listen = self.listener.deleted if deleted else self.listener.changed
+            loop.call_soon(listen, self._parse(raw))
         return bool(events)
 
 
@@ -161,7 +165,7 @@ class SteppedRunner:
 
     def hear(self, kind, most=None):
         """Deliver the next events of one watch. Returns whether there were any."""
-        return self._cluster.held[kind].deliver(most)
+        return self._cluster.held[kind].deliver(most, self._loop)
 
     def step(self, index=0):
         """Take a request to the world, or its answer back to the runner."""
