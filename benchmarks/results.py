@@ -2,13 +2,20 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from statistics import median
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_PARTS = 3
 
 Figures = dict[str, Any]
-"""By key. A key that has a target maps to `{"ours": ..., "peer": ...}`."""
+"""By key. A key that has a target maps to `{"ours": ..., "peer": ...}`, less a side
+that failed."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,9 @@ TARGETS = {
     "finish_notice": Target("s", _POD_TRIGGER, 1 / 10),
     "dag_import": Target("s", "KubernetesPodOperator", 1 / 10),
     "makespan": Target("s", "No queue", 1.05),
+    "makespan_queued": Target("s", _POD_INTEGRATION, 1.05),
+    "pod_event": Target("CPU ms", "Runs of 20 executors", 2),
+    "pod_replacement": Target("CPU ms", "Runs of 20 executors", 2),
     "session_step": Target("s", "The step as its own job", 1 / 10),
 }
 
@@ -41,24 +51,46 @@ def percentile(samples: Sequence[float], percent: int) -> float:
     return sorted(samples)[math.ceil(len(samples) * percent / 100) - 1]
 
 
-def by_key(sides: Mapping[str, Mapping[str, float]]) -> Figures:
+def by_key(sides: Mapping[str, Mapping[str, T]]) -> dict[str, dict[str, T]]:
     """From each side's figures by key to each key's figures by side."""
-    return {
-        key: {side: figures[key] for side, figures in sides.items() if key in figures}
-        for key in sides["ours"]
-    }
+    keys = dict.fromkeys(key for figures in sides.values() for key in figures)
+    return {key: {side: it[key] for side, it in sides.items() if key in it} for key in keys}
+
+
+def compare(
+    samples: Mapping[str, Sequence[float]], statistic: Callable[[Sequence[float]], float] = median
+) -> Figures:
+    """Each side's figure. The spread is the least and the greatest ratio among their thirds."""
+    figures: Figures = {side: statistic(each) for side, each in samples.items() if each}
+    ours, peer = samples.get("ours", ()), samples.get("peer", ())
+    if min(len(ours), len(peer)) >= _PARTS:
+        parts = zip(_parts(ours), _parts(peer), strict=True)
+        ratios = [statistic(our) / statistic(their) for our, their in parts]
+        figures["spread"] = [min(ratios), max(ratios)]
+    return figures
+
+
+def _parts(samples: Sequence[float]) -> list[Sequence[float]]:
+    ends = (len(samples) * number // _PARTS for number in range(_PARTS + 1))
+    return [samples[start:end] for start, end in pairwise(ends)]
 
 
 def table(figures: Figures) -> str:
     """In Markdown."""
-    rows = [["Key", "Unit", "Ours", "Peer", "Ratio", "Target", "Result", "The peer"], ["---"] * 8]
+    headings = ["Key", "Unit", "Ours", "Peer", "Ratio", "Spread", "Target", "Result", "The peer"]
+    rows = [headings, ["---"] * len(headings)]
     for key, target in TARGETS.items():
-        if key in figures:
-            ours, peer = figures[key]["ours"], figures[key]["peer"]
+        if key not in figures:
+            continue
+        ours, peer = figures[key].get("ours"), figures[key].get("peer")
+        amounts = ["failed" if it is None else f"{_rounded(it):,g}" for it in (ours, peer)]
+        ratio, result = "", "unknown"
+        if ours is not None and peer:
+            ratio = _ratio(ours / peer)
             result = "met" if ours <= peer * target.ratio else "**missed**"
-            ratios = [_ratio(ours / peer if peer else math.inf), _ratio(target.ratio)]
-            amounts = [f"{_rounded(amount):,g}" for amount in (ours, peer)]
-            rows.append([f"`{key}`", target.unit, *amounts, *ratios, result, target.peer])
+        spread = " to ".join(map(_ratio, figures[key].get("spread", ())))
+        judged = [ratio, spread, _ratio(target.ratio), result]
+        rows.append([f"`{key}`", target.unit, *amounts, *judged, target.peer])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
 

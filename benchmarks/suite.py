@@ -5,7 +5,6 @@ import platform
 import sys
 import tempfile
 import time
-import traceback
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
@@ -41,6 +40,7 @@ _WHILE_TASKS_WAIT: dict[str, Callable[[Site], Figures]] = {
     "estimate": estimates.measure,
     "gang": gang.measure,
     "scale": scale.measure,
+    "large": scale.measure_large_run,
     "churn": scale.measure_churn,
 }
 _UNDER_AIRFLOW = {"logs": logs.measure, "airflow": airflow.measure, "pages": pages.measure}
@@ -50,19 +50,14 @@ NAMES = ("queue", *_WHILE_TASKS_WAIT, *_UNDER_AIRFLOW)
 def run(sandbox: Sandbox, names: Collection[str], size: float) -> int:
     """Only a whole run at full size replaces the files in the repository. Returns an exit code."""
     figures: Figures = {"machine": _machine()}
-    failed: list[str] = []
     whole = size == 1 and set(names) == set(NAMES)
 
     @contextmanager
     def step(name: str) -> Iterator[None]:
-        """A measure that breaks fails the run, but doesn't cost the others their figures."""
         started, known = time.monotonic(), set(figures)
         print(f"bench: {name} ...", file=sys.stderr)
-        try:
+        with site.attempt(name):
             yield
-        except Exception:
-            traceback.print_exc()
-            failed.append(name)
         news = results.as_json({key: figures[key] for key in figures if key not in known})
         took = f"{time.monotonic() - started:.0f} s"
         print(f"bench: {name}, {took}: {' '.join(news.split())}", file=sys.stderr)
@@ -71,6 +66,7 @@ def run(sandbox: Sandbox, names: Collection[str], size: float) -> int:
 
     with tempfile.TemporaryDirectory(prefix="bench-") as scratch, ExitStack() as waiting:
         site = Site(sandbox, Path(scratch), size)
+        figures["failures"] = site.failures
         if "queue" in names:
             with step("filling the queues"):
                 waiting.enter_context(queueing.measure_around(site, figures))
@@ -88,9 +84,10 @@ def run(sandbox: Sandbox, names: Collection[str], size: float) -> int:
     print(results.table(figures))
     if whole and "scale" in figures and "churn" in figures:
         plot.draw(figures, REPOSITORY / "docs/images/scaling.png")
-    if failed:
-        print(f"bench: these broke: {', '.join(failed)}", file=sys.stderr)
-    return bool(failed)
+    for what, error in site.failures.items():
+        print(f"{what} failed: {error}")
+    # That a peer fails is a result.
+    return any(not what.endswith(", peer") for what in site.failures)
 
 
 def _machine() -> Figures:

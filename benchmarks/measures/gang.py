@@ -1,10 +1,10 @@
 """From the admission of 200 gated pods until the last is ungated."""
 
 import time
-from statistics import median
+from functools import partial
 
 from airflow_provider_kueue.kueue.roles import Role
-from benchmarks.results import Figures
+from benchmarks.results import Figures, compare
 from benchmarks.rig import jobs, kubelet
 from benchmarks.rig.observer import Observer
 from benchmarks.rig.site import Site
@@ -14,13 +14,12 @@ from tests.support import puppets
 from tests.support.admin import path_of
 
 _PODS = 200
-_ROUNDS = 3
+_ROUNDS = 6
 
 
 def measure(site: Site) -> Figures:
-    samples = {side: _releases(site, side) for side in jobs.CONTENDERS}
-    medians = {side: median(times) for side, times in samples.items()}
-    return {"gang_release": medians, "gang_release_samples": samples}
+    samples = site.each_side("gang", {it: partial(_releases, site, it) for it in jobs.CONTENDERS})
+    return {"gang_release": compare(samples), "gang_release_samples": samples}
 
 
 def _releases(site: Site, side: str) -> list[float]:

@@ -9,7 +9,7 @@ from airflow_provider_kueue.kube.objects import Json
 from airflow_provider_kueue.kueue import well_known
 from airflow_provider_kueue.kueue.roles import RunSpec
 from airflow_provider_kueue.reconcile import manifests
-from benchmarks.results import Figures
+from benchmarks.results import Figures, compare
 from benchmarks.rig import jobs
 from benchmarks.rig.observer import Observer
 from benchmarks.rig.site import Site
@@ -17,20 +17,32 @@ from benchmarks.rig.triggerer import Triggerer
 from tests.support.tenant import Tenant
 
 _JOBS = 6
+_ROUNDS = 3
 
 
 def measure(site: Site) -> Figures:
     count = site.scaled(_JOBS)
     _back_to_back(site.tenant(), 1)  # Or whichever side went first would warm the page cache.
-    ours, handovers = _queued(site, count)
-    peer = _back_to_back(site.tenant(), count)
-    return {"makespan": {"ours": ours, "peer": peer}, "makespan_handovers": handovers}
+    handovers: list[float] = []
+    sides = {
+        "ours": lambda: _queued(site, count, handovers),
+        "peer": lambda: _back_to_back(site.tenant(), count),
+        "queued, peer": lambda: _under_pod_integration(site.tenant(), count),
+    }
+    seconds = site.rounds("makespan", site.scaled(_ROUNDS), sides)
+    ours = {"ours": seconds["ours"]}
+    return {
+        "makespan": compare(ours | {"peer": seconds["peer"]}),
+        "makespan_queued": compare(ours | {"peer": seconds["queued, peer"]}),
+        "makespan_rounds": seconds,
+        "makespan_handovers": handovers,
+    }
 
 
-def _queued(site: Site, count: int) -> tuple[float, list[float]]:
+def _queued(site: Site, count: int, handovers: list[float]) -> float:
     """From the first submission until the last trigger has fired.
 
-    Also Kueue's share of that: from each Workload's finish until it admits the next.
+    `handovers` gets Kueue's share of that: from each Workload's finish until it admits the next.
     """
     tenant = site.tenant()
     tenant.set_quota(cpu=2)
@@ -40,7 +52,23 @@ def _queued(site: Site, count: int) -> tuple[float, list[float]]:
         triggerer.start(jobs.ours(tenant, specs))
         took = max(triggerer.successes().values()) - started
         turns = pairwise(observer.nth("admitted", turn) for turn in range(count))
-        return took, [observer.when("admitted", b) - observer.when("finished", a) for a, b in turns]
+        handovers += [observer.when("admitted", b) - observer.when("finished", a) for a, b in turns]
+        return took
+
+
+def _under_pod_integration(tenant: Tenant, count: int) -> float:
+    """Until the last driver exits. Only the drivers are queued, as Kueue can't count executors."""
+    tenant.set_quota(cpu=1)
+    with Observer(tenant) as observer:
+        started = time.monotonic()
+        specs = [jobs.spark_job(tenant.namespace, number) for number in range(count)]
+        for config, driver in map(_unqueued, specs):
+            driver["metadata"]["labels"][well_known.QUEUE_NAME] = tenant.queue
+            jobs.create(tenant, [config])
+            jobs.create(tenant, [driver])
+        ended = max(observer.when("exited", spec.name) for spec in specs)
+    _check_drivers(tenant)
+    return ended - started
 
 
 def _back_to_back(tenant: Tenant, count: int) -> float:
@@ -52,10 +80,14 @@ def _back_to_back(tenant: Tenant, count: int) -> float:
             for item in _unqueued(spec):
                 jobs.create(tenant, [item])
             ended = observer.when("exited", spec.name)
+    _check_drivers(tenant)
+    return ended - started
+
+
+def _check_drivers(tenant: Tenant) -> None:
     for pod in tenant.list("Pod", "spark-role=driver"):
         if pod["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"]:
             raise RuntimeError(f"{pod['metadata']['name']} failed: {pod['status']}")
-    return ended - started
 
 
 def _unqueued(spec: RunSpec) -> list[Json]:

@@ -1,8 +1,9 @@
 """From a driver's exit, as the API server shows it, until its trigger fires. The pods are real."""
 
 import time
+from functools import partial
 
-from benchmarks.results import Figures, by_key, percentile
+from benchmarks.results import Figures, compare, percentile
 from benchmarks.rig import jobs
 from benchmarks.rig.observer import Observer
 from benchmarks.rig.site import Site
@@ -17,10 +18,12 @@ _SPACING_SECONDS = 0.7
 
 
 def measure(site: Site) -> Figures:
-    return by_key({side: _notices(site, side) for side in jobs.CONTENDERS})
+    delays = site.each_side("notice", {it: partial(_notices, site, it) for it in jobs.CONTENDERS})
+    worst = compare(delays, partial(percentile, percent=95))
+    return {"finish_notice": compare(delays), "finish_notice_p95": worst}
 
 
-def _notices(site: Site, side: str) -> dict[str, float]:
+def _notices(site: Site, side: str) -> list[float]:
     tenant, specs = site.tenant(), []
     jobs.allow_watching_events(tenant)
     with Triggerer(tenant.kubeconfig, site.folder()) as triggerer, Observer(tenant) as observer:
@@ -31,5 +34,4 @@ def _notices(site: Site, side: str) -> dict[str, float]:
             driver = puppets.driver(puppets.template(tenant.images.tiny, script, cpu="100m"))
             specs.append(puppets.run_spec(tenant.namespace, driver, name=jobs.job_name(number)))
         triggerer.start(jobs.CONTENDERS[side](tenant, specs))
-        delays = [at - observer.when("exited", job) for job, at in triggerer.successes().items()]
-    return {"finish_notice": percentile(delays, 50), "finish_notice_p95": percentile(delays, 95)}
+        return [at - observer.when("exited", job) for job, at in triggerer.successes().items()]

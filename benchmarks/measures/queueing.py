@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from itertools import count
 
-from benchmarks.results import Figures, by_key, percentile
+from benchmarks.results import Figures, by_key, compare, percentile
 from benchmarks.rig import jobs, kubelet
 from benchmarks.rig.observer import Observer
 from benchmarks.rig.site import RequestCounter, Site
@@ -73,8 +74,10 @@ class _Queue:
         """The cost of waiting since `fill`, over at least `window` seconds."""
         time.sleep(max(0, self._before.at + window - time.monotonic()))
         requests, after = self._requests.read(), self.triggerer.usage()
-        if after.waiting != self._size:
-            raise RuntimeError(f"triggers gave up: {self.triggerer.call('take_firings')}")
+        gave_up = list(self.triggerer.call("take_firings").values())
+        # The peer's time out on a slow machine. That only lowers its figures.
+        if gave_up and (self._side == "ours" or not after.waiting):
+            raise RuntimeError(f"{len(gave_up)} triggers gave up. The first: {gave_up[0].event}")
         minutes = (after.at - self._before.at) / 60
         grown = after.memory_bytes - self._with_one.memory_bytes
         return {
@@ -82,29 +85,20 @@ class _Queue:
             "idle_cpu": (after.cpu_seconds - self._before.cpu_seconds) / minutes,
             "idle_memory": grown / (self._size - 1) / 1024,
             "idle_window_seconds": minutes * 60,
+            "idle_triggers_that_gave_up": len(gave_up),
         }
 
-    def take_turns(self) -> dict[str, float]:
+    def take_turns(self) -> dict[str, list[float]]:
         """Run jobs one after another. A new one joins the queue for each that leaves it."""
         with Observer(self._tenant) as observer:
             self._join()
             self._plug.close()
             turns = range(self._site.scaled(_TURNS, least=5))
             done = [self._run(observer, observer.nth("admitted", turn)) for turn in turns]
-
-            def span(first: str, second: str, percent: int) -> float:
-                return percentile([observer.between(first, second, job) for job in done], percent)
-
-            figures = {
-                "ungate_latency": span("admitted", "ungated", 95),
-                "ungate_latency_median": span("admitted", "ungated", 50),
-                "quota_return": span("exited", "finished", 50),
-                "quota_return_p95": span("exited", "finished", 95),
-            }
+            steps = {"ungate": ("admitted", "ungated"), "return": ("exited", "finished")}
             if self._side == "ours":
-                figures["admission_recorded_median"] = span("admitted", "admission recorded", 50)
-                figures["verdict_recorded_median"] = span("exited", "verdict recorded", 50)
-        return figures
+                steps["record"] = ("admitted", "admission recorded")
+            return {key: [observer.between(*it, job) for job in done] for key, it in steps.items()}
 
     def _run(self, observer: Observer, job: str) -> str:
         tenant, driver = self._tenant, f"{job}-driver"
@@ -129,7 +123,7 @@ class _Queue:
 
     def _is_polling(self) -> bool:
         time.sleep(2)  # The API server's metrics are long.
-        return self._requests.read() >= _PEER_STARTING_REQUESTS * self._size
+        return self._requests.read() >= _PEER_STARTING_REQUESTS * self.triggerer.usage().waiting
 
     def _is_all_queued(self) -> bool:
         time.sleep(1)  # The list is long.
@@ -141,13 +135,26 @@ class _Queue:
 def measure_around(site: Site, figures: Figures) -> Iterator[None]:
     """Our tasks wait for ten minutes, so other measures can be taken in the meantime."""
     with ExitStack() as stack:
-        peer = _Queue(site, "peer", stack)
-        peer.fill()
-        peer_idle = peer.idle(site.scaled(_PEER_WINDOW, least=10))
-        # Its polling would slow Kueue down, and Kueue is the peer from here on.
-        peer.triggerer.close()
-        ours = _Queue(site, "ours", stack)
-        ours.fill()
+        queues = site.each_side(
+            "queue", {it: partial(_Queue, site, it, stack) for it in jobs.CONTENDERS}
+        )
+        idle = {}
+        with site.attempt("idle, peer"), closing(queues["peer"].triggerer):
+            # It is closed, as its polling would slow Kueue down, which is the peer from here on.
+            queues["peer"].fill()
+            idle["peer"] = queues["peer"].idle(site.scaled(_PEER_WINDOW, least=10))
+        with site.attempt("filling, ours"):
+            queues["ours"].fill()
         yield
-        figures |= by_key({"ours": ours.idle(site.scaled(_OUR_WINDOW)), "peer": peer_idle})
-        figures |= by_key({"ours": ours.take_turns(), "peer": peer.take_turns()})
+        with site.attempt("idle, ours"):
+            idle["ours"] = queues["ours"].idle(site.scaled(_OUR_WINDOW))
+        figures |= by_key(idle)
+        turns = by_key(site.each_side("turns", {it: queues[it].take_turns for it in queues}))
+        worst = partial(percentile, percent=95)
+        figures |= {
+            "ungate_latency": compare(turns["ungate"], worst),
+            "ungate_latency_median": compare(turns["ungate"]),
+            "admission_recorded_median": compare(turns.get("record", {})),
+            "quota_return": compare(turns["return"]),
+            "quota_return_p95": compare(turns["return"], worst),
+        }

@@ -1,8 +1,10 @@
 """One process that holds thousands of runs, and one that thousands pass through. A fake cluster."""
 
+import time
 from dataclasses import asdict
+from functools import partial
 
-from benchmarks.results import Figures
+from benchmarks.results import Figures, by_key, compare
 from benchmarks.rig import jobs
 from benchmarks.rig.fake_cluster import NAMESPACE, FakeCluster
 from benchmarks.rig.site import Site
@@ -13,7 +15,9 @@ MIB = 2**20
 _RUNNING = (50, 250, 500)
 _RUNS_PER_RUNNING = 10
 _EXECUTORS = 20
-_EXECUTORS_OF_A_LARGE_RUN = 1000
+_EXECUTORS_OF_A_LARGE_RUN = 4000
+_REPLACEMENT_INTERVAL = 0.04
+_LONGEST_BATCH = 1.2
 _EVENTS = 500
 # Long enough for each event to be dealt with alone: a burst would share the work.
 _EVENT_INTERVAL = 0.004
@@ -23,8 +27,45 @@ _BATCH = 500
 
 def measure(site: Site) -> Figures:
     points = [_hold(site, site.scaled(running), _EXECUTORS) for running in _RUNNING]
-    large = _hold(site, 1, site.scaled(_EXECUTORS_OF_A_LARGE_RUN))
-    return {"scale": points, "one_large_run": large}
+    return {"scale": points}
+
+
+def measure_large_run(site: Site) -> Figures:
+    """The same number of executors and of events, in one run and in runs of 20."""
+    total = site.scaled(_EXECUTORS_OF_A_LARGE_RUN, least=_EXECUTORS)
+    shapes = {"ours": (1, total), "peer": (total // _EXECUTORS, _EXECUTORS)}
+    sides = {side: partial(_event_costs, site, *shape) for side, shape in shapes.items()}
+    return {key: compare(it) for key, it in by_key(site.each_side("large", sides)).items()}
+
+
+def _event_costs(site: Site, runs: int, executors: int) -> dict[str, list[float]]:
+    """In milliseconds of CPU for each pod event."""
+    names, folder = [jobs.job_name(number) for number in range(runs)], site.folder()
+    with FakeCluster(folder) as cluster, Triggerer(cluster.kubeconfig, folder) as triggerer:
+
+        def rested() -> float:
+            wait_for("every pod to be ungated", lambda: not cluster.call("count_gated", names))
+            time.sleep(_LONGEST_BATCH)
+            return triggerer.settle().cpu_seconds
+
+        def cost(method: str, count: int, interval: float, events_each: int) -> float:
+            before = triggerer.usage().cpu_seconds
+            cluster.call(method, names, count, interval)
+            time.sleep(_LONGEST_BATCH)
+            return (rested() - before) / (count * events_each) * 1000
+
+        cluster.call("submit", names, executors)
+        start_runs(triggerer, names)
+        cluster.call("admit", names)
+        wait_for("every run to be ready", lambda: cluster.call("count_ready") == runs)
+        rested()
+        events = site.scaled(_EVENTS, least=20)
+        changes = {
+            "pod_event": ("touch_executors", events, _EVENT_INTERVAL, 1),
+            "pod_replacement": ("replace_executors", events // 2, _REPLACEMENT_INTERVAL, 5),
+            "lone_pod_replacement": ("replace_executors", 1, 0, 5),
+        }
+        return {key: [cost(*change) for _ in range(3)] for key, change in changes.items()}
 
 
 def start_runs(triggerer: Triggerer, names: list[str]) -> None:
@@ -54,8 +95,7 @@ def _hold(site: Site, running: int, executors: int) -> Figures:
         cluster.call("admit", names[:running])
         wait_for("every admitted run to be ready", lambda: cluster.call("count_ready") == running)
         full = triggerer.settle()
-        interval = _EVENT_INTERVAL * max(1, executors / 200)
-        cluster.call("touch_executors", names[:running], events, interval)
+        cluster.call("touch_executors", names[:running], events, _EVENT_INTERVAL)
         touched = triggerer.settle()
     if touched.waiting != len(names):
         raise RuntimeError(f"only {touched.waiting} of {len(names)} triggers are left")

@@ -7,9 +7,8 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
-from statistics import median
 
-from benchmarks.results import Figures
+from benchmarks.results import Figures, compare
 from benchmarks.rig import jobs
 from benchmarks.rig.site import Site
 from benchmarks.rig.triggerer import connection_env
@@ -30,7 +29,7 @@ _OPERATORS = {
 def measure_import(site: Site) -> Figures:
     env = {"AIRFLOW_HOME": str(site.folder())}
     sides = {side: partial(_probe, env, "dag_import", *name) for side, name in _OPERATORS.items()}
-    return {"dag_import": _medians(site, sides)}
+    return {"dag_import": _compared(site, "import", sides)}
 
 
 def measure_submission(site: Site) -> Figures:
@@ -40,10 +39,11 @@ def measure_submission(site: Site) -> Figures:
         "ours": partial(_probe, env, "submit", _JOB),
         "peer": partial(_spark_submit, site, tenant),
     }
-    medians = _medians(site, sides)
-    if (drivers := len(tenant.list("Pod", "spark-role=driver"))) != 2 * (site.scaled(_ROUNDS) + 1):
-        raise RuntimeError(f"the submissions made {drivers} drivers")
-    return {"submit_cpu": medians}
+    figures = _compared(site, "submit", sides)
+    made = len(tenant.list("Pod", "spark-role=driver"))
+    if made < len(sides.keys() & figures) * (site.scaled(_ROUNDS) + 1):
+        raise RuntimeError(f"the submissions made only {made} drivers")
+    return {"submit_cpu": figures}
 
 
 def measure_upload(site: Site) -> Figures:
@@ -73,14 +73,14 @@ def measure_step(site: Site) -> Figures:
     arguments = json.dumps(job), str(site.scaled(_STEPS) + 1)
     output = _run([sys.executable, "-m", "benchmarks.probes.step", *arguments], env, timeout=900)
     seconds = json.loads(output.splitlines()[-1])
-    medians = {side: median(each[1:]) for side, each in seconds.items()}
-    return {"session_step": medians, "session_step_seconds": seconds}
+    figures = compare({side: each[1:] for side, each in seconds.items()})
+    return {"session_step": figures, "session_step_seconds": seconds}
 
 
-def _medians(site: Site, sides: Mapping[str, Callable[[], float]]) -> dict[str, float]:
+def _compared(site: Site, name: str, sides: Mapping[str, Callable[[], float]]) -> Figures:
     """The first round only compiles bytecode and warms the page cache."""
-    rounds = [{side: run() for side, run in sides.items()} for _ in range(site.scaled(_ROUNDS) + 1)]
-    return {side: median(each[side] for each in rounds[1:]) for side in sides}
+    site.each_side(name, sides)
+    return compare(site.rounds(name, site.scaled(_ROUNDS), sides))
 
 
 def _probe(env: Mapping[str, str], name: str, *arguments: str) -> float:

@@ -28,6 +28,7 @@ def submit(dag: DAG, arguments: dict[str, Any]) -> None:
         try_number=1,
         max_tries=0,
         xcom_push=lambda key, value: None,
+        xcom_pull=lambda *_, **__: None,
     )
     context: Any = {"ti": ti, "dag": dag}
     task.render_template_fields(context)

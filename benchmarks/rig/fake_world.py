@@ -38,6 +38,7 @@ class FakeWorld:
         self._executors: dict[str, int] = {}
         self._ready: set[str] = set()
         self._exit_at_once = False
+        self._replaced = 0
 
     async def listen(self) -> str:
         return await self._api.listen()
@@ -70,6 +71,23 @@ class FakeWorld:
             self._world.patch("pods", pod, {"metadata": {"annotations": {"touch": str(number)}}})
             self._api.publish()
             await asyncio.sleep(interval)
+
+    async def replace_executors(self, names: list[str], count: int, interval: float) -> None:
+        """Each is five pod events: an exit, a deletion, a creation, an ungating and a start."""
+        for _ in range(count):
+            name = names[self._replaced % len(names)]
+            number, self._replaced = self._replaced // len(names), self._replaced + 1
+            old, new = (f"{name}-exec-{it}" for it in (number, number + self._executors[name]))
+            self._report(old, kubelet.succeeded(self._world.pods[old]))
+            self._world.delete("pods", old)
+            self._world.spawn(name, _spec(1).roles[1].template, new, "executor")
+            self._api.publish()
+            await asyncio.sleep(interval)
+
+    async def count_gated(self, names: list[str]) -> int:
+        pods, runs = self._world.pods.values(), set(names)
+        gated = (pod for pod in pods if pod["spec"].get("schedulingGates"))
+        return sum(pod["metadata"]["labels"][well_known.RUN] in runs for pod in gated)
 
     async def remove(self, names: Iterable[str]) -> None:
         for name in names:

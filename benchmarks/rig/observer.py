@@ -30,7 +30,6 @@ _STEPS: dict[str, dict[str, Callable[[Json], bool]]] = {
     "Workload": {
         "admitted": lambda workload: holds(workload, "Admitted"),
         "admission recorded": lambda workload: _has_recorded(workload, "admission"),
-        "verdict recorded": lambda workload: _has_recorded(workload, "verdict"),
         "finished": lambda workload: holds(workload, "Finished"),
     },
     "Pod": {
