@@ -39,19 +39,35 @@ class Watched(Protocol):
 T = TypeVar("T", bound=Watched)
 
 
+Event = TypeVar("Event", contravariant=True)
+
+
+class Subscriber(Protocol[Event]):
+    """Its methods must not block."""
+
+    def changed(self, item: Event, /) -> None: ...
+    def deleted(self, item: Event, /) -> None: ...
+
+    def on_error(self, error: Exception, /) -> None:
+        """Gets an UnavailableError while the watch keeps trying. Anything else is final: the watch
+        has ended, or one of this run's own objects can't be read."""
+
+    def caught_up(self) -> None:
+        """Called when `changed` has been given all of a first complete list."""
+
+    def recovered(self) -> None:
+        """Called after `on_error`, when the watch works again."""
+
+
 @dataclass(frozen=True, eq=False)
 class Listener(Generic[T]):
-    """Callbacks, which must not block."""
+    """A `Subscriber` made of functions."""
 
     changed: Callable[[T], None]
     deleted: Callable[[T], None]
     on_error: Callable[[Exception], None]
-    """Gets an UnavailableError while the watch keeps trying. Anything else is final: the watch has
-    ended, or one of this run's own objects can't be read."""
     caught_up: Callable[[], None] = lambda: None
-    """Called when `changed` has been given all of a first complete list."""
     recovered: Callable[[], None] = lambda: None
-    """Called after `on_error`, when the watch works again."""
 
 
 class Watch(Generic[T]):
@@ -64,7 +80,7 @@ class Watch(Generic[T]):
         self._parse = parse
         self._by_uid: dict[str, T] = {}
         self._by_run: dict[str, dict[str, T]] = {}
-        self._listeners: dict[str | None, set[Listener[T]]] = {}
+        self._listeners: dict[str | None, set[Subscriber[T]]] = {}
         self._task: asyncio.Task[None] | None = None
         self._listed = asyncio.Event()
         self._is_complete = False
@@ -89,7 +105,7 @@ class Watch(Generic[T]):
         return self._is_complete and self._error is None
 
     @contextmanager
-    def subscribe(self, run: str | None, listener: Listener[T]) -> Iterator[None]:
+    def subscribe(self, run: str | None, listener: Subscriber[T]) -> Iterator[None]:
         """Tell the listener of one run's objects, or of all: those known now, then each change."""
         self._listeners.setdefault(run, set()).add(listener)
         if self._task is None or self._task.done():
@@ -235,10 +251,10 @@ class Watch(Generic[T]):
         for listener in self._audience(item):
             _notify(listener, listener.deleted, item)
 
-    def _audience(self, item: T) -> tuple[Listener[T], ...]:
+    def _audience(self, item: T) -> tuple[Subscriber[T], ...]:
         return (*self._listeners.get(item.run, ()), *self._listeners.get(None, ()))
 
-    def _everyone(self) -> list[Listener[T]]:
+    def _everyone(self) -> list[Subscriber[T]]:
         return [listener for listeners in self._listeners.values() for listener in listeners]
 
     def _report(self, error: Exception) -> None:
@@ -255,7 +271,7 @@ class Watch(Generic[T]):
                 listener.recovered()
 
 
-def _notify(listener: Listener[T], callback: Callable[[T], None], item: T) -> None:
+def _notify(listener: Subscriber[T], callback: Callable[[T], None], item: T) -> None:
     """One listener's failure must not end the watch for the others."""
     try:
         callback(item)

@@ -4,8 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from airflow_provider_kueue.kube.errors import (
     ConflictError,
@@ -15,10 +14,10 @@ from airflow_provider_kueue.kube.errors import (
     UnavailableError,
 )
 from airflow_provider_kueue.kube.pacing import Backoff, retry
-from airflow_provider_kueue.kube.watch import Listener, Watch
+from airflow_provider_kueue.kube.watch import Watch
 from airflow_provider_kueue.lifecycle import reads
-from airflow_provider_kueue.lifecycle.batching import Batch
 from airflow_provider_kueue.lifecycle.cluster import Cluster
+from airflow_provider_kueue.lifecycle.feed import Feed, Item, Update
 from airflow_provider_kueue.lifecycle.measuring import Measuring
 from airflow_provider_kueue.lifecycle.pod_logs import PodLogMode, PodLogs
 from airflow_provider_kueue.lifecycle.progress_log import Log, ProgressLog
@@ -32,8 +31,6 @@ from airflow_provider_kueue.state.usage import Progress
 
 Goal = Callable[[View], bool]
 """How far a runner takes a run. A run that is over has reached every goal."""
-
-Item = TypeVar("Item")
 
 _QUOTA_RETRY_DELAY = 3.0
 _CONFLICTS_BEFORE_PAUSING = 5
@@ -91,11 +88,7 @@ class Runner:
         self._before_start = before_start
         self._may_start = False
         self._changed = asyncio.Event()
-        self._batches: dict[Channel, Batch[Any]] = {
-            "workload watch": Batch(self._view, self._changed),
-            "pod watch": Batch(self._view, self._changed),
-        }
-        self._watch_error: Exception | None = None
+        self._feeds: list[Feed[Any]] = []
         self._backoff = Backoff()
         self._conflicts = 0
         self._subscriptions = ExitStack()
@@ -110,19 +103,13 @@ class Runner:
         """Go on until the run reaches the goal or is over. Past `timeout`, raise TimeoutError."""
         view = self._view
         workloads, pods = await retry(lambda: self._cluster.watches(view.ref.namespace))
-        with (
-            workloads.subscribe(
-                view.ref.name,
-                self._listener("workload watch", view.see_workload, view.lose_workload),
-            ),
-            pods.subscribe(view.ref.name, self._listener("pod watch", view.see_pod, view.lose_pod)),
-            self._subscriptions,
-        ):
+        with self._subscriptions:
+            self._subscribe(workloads, view.ref.name, View.see_workload, View.lose_workload)
+            self._subscribe(pods, view.ref.name, View.see_pod, View.lose_pod, "pod watch")
             try:
                 async with asyncio.timeout(timeout):
                     await workloads.listed()
                     await pods.listed()
-                    self._deliver_events()
                     await self._loop(goal, workloads)
                 report = self.report()
                 if report.verdict:
@@ -150,11 +137,12 @@ class Runner:
             self._watch_shared_run(workloads)
             self._changed.clear()
             now = time.time()
-            error, self._watch_error = self._watch_error, None
-            if isinstance(error, UnavailableError):
-                self._progress.log_retry(error, now)
-            elif error:
-                raise error
+            for feed in self._feeds:
+                error, feed.error = feed.error, None
+                if isinstance(error, UnavailableError):
+                    self._progress.log_retry(error, now)
+                elif error:
+                    raise error
             self._progress.log_changes(view, now)
             self._pod_logs.follow(view)
             self._follow_wait(is_queued=bool(view.workload and view.workload.is_queued))
@@ -181,7 +169,18 @@ class Runner:
 
     def _deliver_events(self) -> bool:
         """Returns whether any had been held back."""
-        return sum(batch.deliver() for batch in self._batches.values()) > 0
+        return sum(feed.deliver() for feed in self._feeds) > 0
+
+    def _subscribe(
+        self,
+        watch: Watch[Item],
+        run: str,
+        see: Update[Item],
+        lose: Update[Item],
+        channel: Channel = "workload watch",
+    ) -> None:
+        self._feeds.append(Feed(self._view, self._changed, channel, see, lose))
+        self._subscriptions.enter_context(watch.subscribe(run, self._feeds[-1]))
 
     def _follow_wait(self, *, is_queued: bool) -> None:
         if is_queued and self._while_queued and not self._waiting:
@@ -194,9 +193,8 @@ class Runner:
         """Only the run's own Workload says whether there is one."""
         view = self._view
         if not self._watches_shared_run and view.workload and view.workload.plan.runs_on:
-            listener = self._listener("workload watch", view.see_shared_run, view.lose_shared_run)
-            subscription = workloads.subscribe(view.workload.plan.runs_on.name, listener)
-            self._subscriptions.enter_context(subscription)
+            name = view.workload.plan.runs_on.name
+            self._subscribe(workloads, name, View.see_shared_run, View.lose_shared_run)
             self._watches_shared_run = True
 
     def _admits(self, actions: Sequence[Action]) -> bool:
@@ -262,24 +260,3 @@ class Runner:
             view.see_written(
                 action, await self._cluster.api.send(action.request(view.ref.namespace))
             )
-
-    def _listener(
-        self, channel: Channel, see: Callable[[Item], bool], lose: Callable[[Item], bool]
-    ) -> Listener[Any]:
-        """Its calls come from the shared watch's task, where a log line would reach no task."""
-        add = self._batches[channel].add
-        return Listener(
-            partial(add, see),
-            partial(add, lose),
-            partial(self._on_watch_error, channel),
-            recovered=partial(self._on_watch_recovery, channel),
-        )
-
-    def _on_watch_error(self, channel: Channel, error: Exception) -> None:
-        self._view.outages.failed(channel, time.time())
-        self._watch_error = error
-        self._changed.set()
-
-    def _on_watch_recovery(self, channel: Channel) -> None:
-        self._view.outages.worked(channel, time.time())
-        self._changed.set()

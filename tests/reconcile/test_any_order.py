@@ -13,7 +13,7 @@ import pytest
 
 from airflow_provider_kueue.kueue import well_known
 from airflow_provider_kueue.kueue.roles import Growth
-from airflow_provider_kueue.lifecycle import batching
+from airflow_provider_kueue.lifecycle import feed
 from airflow_provider_kueue.reconcile import growth
 from airflow_provider_kueue.state.policy import Policy, Timeouts
 from airflow_provider_kueue.state.run import RunWorkload
@@ -257,10 +257,10 @@ def test_the_promises_hold(kind, monkeypatch):
     monkeypatch.setattr(growth, "REQUEST_TIMEOUT", 2)
     monkeypatch.setattr(growth, "PAUSE", 1)
     reached = Counter()
-    monkeypatch.setattr(batching, "_SECONDS_PER_POD", 0.1)
+    monkeypatch.setattr(feed, "_SECONDS_PER_POD", 0.1)
     for seed in range(SEEDS):
         # In some games the runners hold events back, as they do for a large run.
-        monkeypatch.setattr(batching, "_FEWEST_PODS", 100 if seed % 3 else 0)
+        monkeypatch.setattr(feed, "_FEWEST_PODS", 100 if seed % 3 else 0)
         game = Game(KINDS[kind], seed)
         try:
             game.play()

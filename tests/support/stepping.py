@@ -13,6 +13,7 @@ from airflow_provider_kueue.kube.api import Api
 from airflow_provider_kueue.kube.errors import ClusterError, UnavailableError
 from airflow_provider_kueue.kube.objects import Request, Resource
 from airflow_provider_kueue.kueue.well_known import parse_pod
+from airflow_provider_kueue.lifecycle import feed
 from airflow_provider_kueue.lifecycle import runner as runner_module
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.lifecycle.runner import Runner
@@ -46,7 +47,8 @@ class WorldLoop(asyncio.SelectorEventLoop):
         return self._timers[-1]
 
     def run_until_idle(self):
-        real, runner_module.time = runner_module.time, SimpleNamespace(time=lambda: self._world.now)
+        real = runner_module.time
+        runner_module.time = feed.time = SimpleNamespace(time=lambda: self._world.now)
         try:
             for _ in range(100_000):
                 self._busy = False
@@ -56,7 +58,7 @@ class WorldLoop(asyncio.SelectorEventLoop):
                 if not self._busy:
                     return
         finally:
-            runner_module.time = real
+            runner_module.time = feed.time = real
         raise AssertionError("the runner spins without waiting for anything")
 
     def next_timer(self):
