@@ -15,8 +15,11 @@ TRIAL := $(VENV)/trial
 TRIAL_INSTALL := rm -rf $(TRIAL) && $(UV) build -q --python $(BIN)/python --wheel -o $(TRIAL) && \
 	$(UV) pip install -q --python $(BIN)/python --target $(TRIAL) -c requirements-dev.txt $(TRIAL)/*.whl
 
+DEPLOYED := $(patsubst %,tests/e2e/test_%.py,deployed history pages) \
+	tests/e2e/test_on_call.py::test_the_usage_of_a_known_set_of_runs
+
 NEWEST_KUEUE := 0.19.2
-CLUSTER_TESTS := $(BIN)/pytest -m "cluster and not exclusive and not slow" -n 3 --dist loadgroup && \
+CLUSTER_TESTS := $(BIN)/pytest -m "cluster and not exclusive and not slow and not deployed" -n 3 --dist loadgroup && \
 	$(BIN)/pytest -m exclusive
 # Starts a sandbox named after the target, which is stopped however the recipe's line ends.
 OWN_SANDBOX = export SANDBOX_DIR="$(CURDIR)/.sandbox-$(@:test-%=%)"; \
@@ -26,7 +29,7 @@ OWN_SANDBOX = export SANDBOX_DIR="$(CURDIR)/.sandbox-$(@:test-%=%)"; \
 # Without cached bytecode, every process that imports Airflow compiles it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-oldest test-newest test-ipv6 check lint manual chaos bench up down lock parts browser offline-cache tools manifests
+.PHONY: demo test test-slow test-oldest test-deployed test-newest test-ipv6 check lint manual chaos soak bench up down lock parts browser offline-cache tools manifests
 
 demo: $(READY)  ## Run three Spark jobs from Airflow on quota for one
 	$(BIN)/python -m sandbox.demo
@@ -42,6 +45,10 @@ test-slow: browser tools up  ## The tests that take minutes each
 
 test-oldest: $(OLDEST)/.ready browser up  ## The lifecycle on the oldest Airflow and dependencies
 	$(OLDEST)/bin/pytest -m "not slow" -n 2 --dist loadgroup $(OLDEST_IN_PROCESS) $(OLDEST_UNDER_AIRFLOW)
+
+test-deployed: browser up  ## Airflow on PostgreSQL, with two schedulers and two triggerers
+	$(BIN)/python -c 'from sandbox.airflow.postgres import POSTGRESQL; POSTGRESQL.get()'
+	$(BIN)/pytest --deployed -k "not autosize" $(DEPLOYED)
 
 test-newest: $(READY) browser offline-cache tools  ## The cluster tests on the newest Kueue, with its defaults
 	export SANDBOX_KUEUE=$(NEWEST_KUEUE); $(OWN_SANDBOX) && $(CLUSTER_TESTS)
@@ -63,6 +70,9 @@ manual: $(READY)  ## Build the manual into site/. A broken link fails it
 
 chaos: up  ## 200 jobs while runners, the API server, Kueue and pods are killed
 	$(BIN)/python -m tests.chaos.storm
+
+soak: $(READY)  ## 10,000 runs of every kind on simulated nodes, under those faults and more
+	$(OWN_SANDBOX) && $(BIN)/python -m tests.soak
 
 bench: $(READY)  ## Measure against the peers and at scale, on a sandbox of its own
 	$(BIN)/python -m benchmarks

@@ -25,6 +25,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    text = "give tests/e2e an Airflow with PostgreSQL, two schedulers and two triggerers"
+    parser.addoption("--deployed", action="store_true", help=text)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:

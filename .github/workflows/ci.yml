@@ -37,7 +37,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, test-oldest, test-newest, test-ipv6]
+        target: [test, test-oldest, test-deployed, test-newest, test-ipv6]
     env:
       TARGET: ${{ matrix.target }}
     steps:

@@ -89,11 +89,14 @@ class Client:
         logical_date: str | None = None,
     ) -> "DagRun":
         """Start a run, once Airflow has read the DAG's file."""
-        wait_for(f"Airflow to find the DAG {dag_id}", lambda: self._has_dag(dag_id), timeout=300)
+        self.wait_for_dag(dag_id)
         run_id = f"{name}-{uuid.uuid4().hex[:8]}"
         body = {"dag_run_id": run_id, "logical_date": logical_date, "conf": dict(conf or {})}
         self.request("POST", f"/dags/{dag_id}/dagRuns", body)
         return DagRun(self, dag_id, run_id)
+
+    def wait_for_dag(self, dag_id: str) -> None:
+        wait_for(f"Airflow to find the DAG {dag_id}", lambda: self._has_dag(dag_id), timeout=300)
 
     def set_paused(self, dag_id: str, paused: bool) -> None:
         self.request("PATCH", f"/dags/{dag_id}", {"is_paused": paused})

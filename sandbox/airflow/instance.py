@@ -8,13 +8,14 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Self
 
 from sandbox.airflow import settings
 from sandbox.airflow.client import Client
 from sandbox.airflow.database import Database
+from sandbox.airflow.postgres import postgres
 from sandbox.airflow.processes import Component
 from sandbox.errors import SandboxError
 from sandbox.waiting import wait_for
@@ -27,10 +28,12 @@ _ARGUMENTS = {
     "scheduler": ["--skip-serve-logs"],
     "triggerer": ["--skip-serve-logs"],
 }
+_REPLICAS = ("scheduler:2", "triggerer:2")
+_DATABASE = "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"
 
 
 class Airflow:
-    """Airflow on SQLite and loopback, running for as long as it is entered as a context manager.
+    """Airflow on loopback, running for as long as it is entered as a context manager.
 
     Its components are `api-server`, `dag-processor`, `scheduler` (whose children run the tasks)
     and `triggerer`. To add another of a kind, start it under a name such as `triggerer:2`.
@@ -42,6 +45,7 @@ class Airflow:
     :param env: Further environment variables. None but PATH is inherited.
     :param users: Roles by name. All have the same `password`, and `api` acts as the first. Without
         any, everyone is an admin and nobody logs in.
+    :param deployed: Use PostgreSQL in place of SQLite, and add `scheduler:2` and `triggerer:2`.
     """
 
     def __init__(
@@ -52,17 +56,19 @@ class Airflow:
         config: settings.Config | None = None,
         env: Mapping[str, str] | None = None,
         users: Mapping[str, str] | None = None,
+        deployed: bool = False,
     ) -> None:
         self.home = home.resolve()
         self.components: dict[str, Component] = {}
-        self._database = Database(self.home / "airflow.db")
+        self._sqlite = None if deployed else Database(self.home / "airflow.db")
+        self._database_server = ExitStack()
         python = python.absolute()
         self._program = [str(python), "-m", "airflow"]
         # Bound but never listening: the API server's calls to a log server are refused at once.
         self._log_socket = _bound_socket()
         with _bound_socket() as api_socket:
             ports = api_socket.getsockname()[1], self._log_socket.getsockname()[1]
-        defaults = settings.defaults(self._database.url, [path.resolve() for path in dags], *ports)
+        defaults = settings.defaults([path.resolve() for path in dags], *ports)
         self.password = secrets.token_hex(8)
         self._users = dict(users or {})
         logins = settings.logins(self._users, self.home / _PASSWORDS)
@@ -74,7 +80,7 @@ class Airflow:
     def __enter__(self) -> Self:
         try:
             self._install()
-            for name in _ARGUMENTS:
+            for name in (*_ARGUMENTS, *(() if self._sqlite else _REPLICAS)):
                 self._launch(name)
             self._wait_for_api()
         except BaseException:
@@ -89,6 +95,7 @@ class Airflow:
         """Kill everything. Nothing in a throwaway Airflow is worth a graceful shutdown."""
         for name in reversed(list(self.components)):
             self.kill(name)
+        self._database_server.close()
         self.api.close()
         self._log_socket.close()
 
@@ -113,7 +120,7 @@ class Airflow:
         component = self.components[name]
         try:
             # Stopped halfway through a write, it would lock all the others out.
-            with self._database.write_lock():
+            with self._sqlite.write_lock() if self._sqlite else nullcontext():
                 os.kill(component.pid, signal.SIGSTOP)
             yield
         finally:
@@ -148,8 +155,13 @@ class Airflow:
         module = self.home / "config" / f"{settings.HOSTNAME_MODULE}.py"
         module.write_text(f"def hostname():\n    return {settings.LOOPBACK!r}\n")
         (self.home / _PASSWORDS).write_text(json.dumps(dict.fromkeys(self._users, self.password)))
+        if self._sqlite:
+            self._env[_DATABASE] = self._sqlite.url
+        else:
+            self._env[_DATABASE] = self._database_server.enter_context(postgres(self.home / "db"))
         self.cli("db", "migrate")
-        self._database.adapt()
+        if self._sqlite:
+            self._sqlite.adapt()
 
     def _launch(self, name: str) -> None:
         kind = name.partition(":")[0]
@@ -159,9 +171,9 @@ class Airflow:
             raise SandboxError(f"Airflow's {name} is running already")
         command = [*self._program, kind, *_ARGUMENTS[kind]]
         log = self.home / "component-logs" / f"{name}.log"
-        env, database = dict(self._env), "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"
-        if kind == "api-server" and env[database] == self._database.url:
-            env[database] = self._database.api_server_url
+        env = dict(self._env)
+        if kind == "api-server" and self._sqlite:
+            env[_DATABASE] = self._sqlite.api_server_url
         self.components[name] = Component(command, env, log)
 
     def _wait_for_api(self) -> None:

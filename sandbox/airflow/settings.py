@@ -17,7 +17,7 @@ Config = Mapping[str, object]
 """By `section.option`."""
 
 
-def defaults(database_url: str, dags: Sequence[Path], api_port: int, log_port: int) -> Config:
+def defaults(dags: Sequence[Path], api_port: int, log_port: int) -> Config:
     url = f"http://{LOOPBACK}:{api_port}"
     bundles = [
         {"name": f"dags-{number}", "classpath": _LOCAL_BUNDLE, "kwargs": {"path": str(path)}}
@@ -38,7 +38,6 @@ def defaults(database_url: str, dags: Sequence[Path], api_port: int, log_port: i
         "api.workers": 1,
         "api.secret_key": secrets.token_hex(32),
         "api_auth.jwt_secret": secrets.token_hex(32),
-        "database.sql_alchemy_conn": database_url,
         "database.check_migrations": False,
         "logging.colored_console_log": False,
         "logging.worker_log_server_port": log_port,

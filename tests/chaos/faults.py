@@ -23,17 +23,20 @@ class Faults:
     def inject_next(self):
         """Deals from a shuffled deck, so that even a short storm has every kind of fault."""
         if not self._deck:
-            self._deck = [
-                *[self.kill_task_runner, self.delete_pod] * 4,
-                *[self.kill_controller, self.preempt] * 4,
-                *[self.kill_during_cancellation] * 2,
-                self.restart_kueue,
-                self.restart_api_server,
-            ]
+            self._deck = self.new_deck()
             self._luck.shuffle(self._deck)
         fault = self._deck.pop()
         if fault():
             self.injected[fault.__name__.replace("_", " ")] += 1
+
+    def new_deck(self):
+        return [
+            *[self.kill_task_runner, self.delete_pod] * 4,
+            *[self.kill_controller, self.preempt] * 4,
+            *[self.kill_during_cancellation] * 2,
+            self.restart_kueue,
+            self.restart_api_server,
+        ]
 
     def close(self):
         if self._controller:

@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import logging
 import random
 import sys
 import tempfile
@@ -10,18 +9,15 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import httpx
 
-from airflow_provider_kueue.kube.credentials import ClusterConfig
-from airflow_provider_kueue.lifecycle.cancel import cancel_and_delete, delete_run
-from airflow_provider_kueue.lifecycle.cluster import Cluster
-from airflow_provider_kueue.lifecycle.runner import Runner
-from airflow_provider_kueue.lifecycle.submit import submit
 from airflow_provider_kueue.state.policy import Policy
 from sandbox import Sandbox
 from tests.chaos.faults import Faults
+from tests.chaos.tasks import Tasks
 from tests.support import puppets
 from tests.support.admin import Admin, holds
 from tests.support.auditor import RUN
@@ -33,7 +29,6 @@ QUOTA = 10
 IN_FLIGHT = 8
 OVERRUNS = "overruns"
 """In place of an exit code: the job passes its time limit, and is slow to stop."""
-SILENT = logging.Logger("storm", logging.CRITICAL)
 GRACE_SECONDS = 90
 """After the API server restarts, a kubelet can take two minutes to see that a pod is deleted. With
 the default grace period its node would by then count as lost, and the pod's quota be returned."""
@@ -44,69 +39,16 @@ def pod_template(tenant, *script, **options):
     return puppets.template(image, *script, terminationGracePeriodSeconds=GRACE_SECONDS, **options)
 
 
-class Tasks:
-    """Does for each job what its Airflow task would: submit, drive, collect the verdict, remove."""
-
-    def __init__(self, tenant, exit_codes):
-        self._tenant = tenant
-        self._exit_codes = exit_codes
-        self._runners = {}
-        self._cancelling = {}
-        self.reports = {}
-
-    async def run_all(self, inject_fault):
-        """A fault comes with each job, so that a slow machine doesn't get a worse storm."""
-        slots = asyncio.Semaphore(IN_FLIGHT)
-        config = ClusterConfig(kubeconfig_path=str(self._tenant.kubeconfig))
-        async with Cluster.connect(config) as cluster, asyncio.TaskGroup() as group:
-            for name in self._exit_codes:
-                await slots.acquire()
-                task = group.create_task(self._run(cluster, name))
-                task.add_done_callback(lambda _: slots.release())
-                await asyncio.to_thread(inject_fault)
-
-    def crash_one(self, luck):
-        """Returns the name of the job whose runner was killed, if there was one."""
-        if not (drives := list(self._runners.items())):
-            return None
-        name, victim = luck.choice(drives)
-        victim.get_loop().call_soon_threadsafe(victim.cancel)
-        return name
-
-    def cancel_one(self, luck):
-        """Its task is killed a moment into the cancellation, and never comes back."""
-        if name := self.crash_one(luck):
-            self._cancelling[name] = luck.choice([0, 0.02, 0.1, 0.3])
-        return name
-
-    async def _run(self, cluster, name):
-        limit = 5 if self._exit_codes[name] == OVERRUNS else None
-        policy = Policy(max_reruns=1000, timeouts={"run": limit})
-        ref = (await submit(cluster, self._spec(name), policy, SILENT)).ref
-        while name not in self.reports:
-            reconcile = self._runners[name] = asyncio.create_task(
-                Runner(cluster, ref, SILENT).reconcile()
-            )
-            await asyncio.wait([reconcile])
-            del self._runners[name]
-            if not reconcile.cancelled():
-                self.reports[name] = reconcile.result()
-                continue
-            await asyncio.sleep(3)  # until its trigger is running elsewhere
-            if name in self._cancelling:
-                await cancel_and_delete(cluster, ref, "The task was killed", self._cancelling[name])
-                return
-        await delete_run(cluster, ref)
-
-    def _spec(self, name):
-        """Stopped early, a driver exits 0, which only its missing last word tells from success."""
-        tenant = self._tenant
-        script = f"sleep 3 & wait; printf done >/dev/termination-log; exit {self._exit_codes[name]}"
-        driver = pod_template(tenant, script, on_term="exit 0")
-        if self._exit_codes[name] == OVERRUNS:
-            driver = pod_template(tenant, "sleep 900 & wait", on_term="sleep 3; exit 0")
-        roles = (puppets.driver(driver), puppets.workers(pod_template(tenant), 1))
-        return puppets.run_spec(tenant.namespace, *roles, name=name)
+async def run_job(tasks, tenant, name, exit_code, cluster):
+    """Stopped early, a driver exits 0, which only its missing last word tells from success."""
+    script = f"sleep 3 & wait; printf done >/dev/termination-log; exit {exit_code}"
+    driver, limit = pod_template(tenant, script, on_term="exit 0"), None
+    if exit_code == OVERRUNS:
+        driver, limit = pod_template(tenant, "sleep 900 & wait", on_term="sleep 3; exit 0"), 5
+    roles = (puppets.driver(driver), puppets.workers(pod_template(tenant), 1))
+    spec = puppets.run_spec(tenant.namespace, *roles, name=name)
+    policy = Policy(max_reruns=1000, timeouts={"run": limit})
+    await tasks.track(cluster, await tasks.submit(cluster, spec, policy))
 
 
 def play_drivers(tenant, done):
@@ -144,11 +86,12 @@ def run_storm(tenant, jobs, seed):
         f"job-{number}": OVERRUNS if number % 8 == 1 else luck.choice([0, 0, 1, 42])
         for number in range(jobs)
     }
-    tasks, done = Tasks(tenant, exit_codes), threading.Event()
+    tasks, done = Tasks(tenant), threading.Event()
+    work = [partial(run_job, tasks, tenant, *each) for each in exit_codes.items()]
     faults = Faults(tenant, luck, tasks)
     drivers = in_background(lambda: play_drivers(tenant, done))
     try:
-        asyncio.run(tasks.run_all(faults.inject_next))
+        asyncio.run(tasks.run_all(work, faults.inject_next, IN_FLIGHT))
     finally:
         done.set()
         faults.close()

@@ -21,7 +21,7 @@ def statsd():
 
 
 @pytest.fixture(scope="session")
-def airflow(sandbox, statsd, tmp_path_factory):
+def airflow(sandbox, statsd, tmp_path_factory, pytestconfig):
     config = {
         # Tasks that wait on a worker must leave room for the rest.
         "core.parallelism": 16,
@@ -30,6 +30,7 @@ def airflow(sandbox, statsd, tmp_path_factory):
         "scheduler.allowed_run_id_pattern": ".+",
         "kueue.spark_ui_url": "/spark-ui/{namespace}/{driver_pod}",
         "kueue.spark_history_url": "/spark-history/{application_id}",
+        "kueue.backfill_priority_class": "backfill",
         "metrics.statsd_on": True,
         "metrics.statsd_host": "127.0.0.1",
         "metrics.statsd_port": statsd.port,
@@ -42,6 +43,7 @@ def airflow(sandbox, statsd, tmp_path_factory):
         config=config,
         env={"PYTHONPATH": str(REPOSITORY)},
         users={"admin": "admin", "finance": "viewer", "payroll": "user"},
+        deployed=pytestconfig.getoption("deployed"),
     ) as airflow:
         yield airflow
 
