@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -24,7 +24,7 @@ from airflow_provider_kueue.lifecycle.progress_log import Log, ProgressLog
 from airflow_provider_kueue.reconcile.actions import Action, Query, Reread, Write, WriteRecord
 from airflow_provider_kueue.reconcile.decide import decide
 from airflow_provider_kueue.reconcile.view import Channel, View
-from airflow_provider_kueue.state.record import Verdict
+from airflow_provider_kueue.state.record import Record, Verdict
 from airflow_provider_kueue.state.report import Report
 from airflow_provider_kueue.state.run import RunRef, RunWorkload
 from airflow_provider_kueue.state.usage import Progress
@@ -149,6 +149,12 @@ class Runner:
             if self._measuring:
                 self._measuring.follow(view)
             decision = decide(view, now)
+            # A pod that seems too slow may have started, in an event that is held back.
+            if (
+                any(record.verdict for record in _records(decision.actions))
+                and self._deliver_events()
+            ):
+                decision = decide(view, now)
             if self._before_start and not self._may_start and self._admits(decision.actions):
                 await self._before_start()
                 self._may_start = True
@@ -164,8 +170,6 @@ class Runner:
             with suppress(TimeoutError):
                 async with asyncio.timeout(decision.wake_at and decision.wake_at - now):
                     await self._changed.wait()
-                continue
-            self._deliver_events()  # A limit must not pass for a pod that has started in time.
 
     def _deliver_events(self) -> bool:
         """Returns whether any had been held back."""
@@ -202,8 +206,7 @@ class Runner:
         workload = self._view.workload
         if workload is None or workload.record.admission:
             return False
-        records = (action.record for action in actions if isinstance(action, WriteRecord))
-        return any(record.admission and not record.verdict for record in records)
+        return any(record.admission and not record.verdict for record in _records(actions))
 
     async def _apply(self, actions: Sequence[Action]) -> float:
         """Returns how many seconds to leave the cluster alone."""
@@ -260,3 +263,7 @@ class Runner:
             view.see_written(
                 action, await self._cluster.api.send(action.request(view.ref.namespace))
             )
+
+
+def _records(actions: Sequence[Action]) -> Iterator[Record]:
+    return (action.record for action in actions if isinstance(action, WriteRecord))

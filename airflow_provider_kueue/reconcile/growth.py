@@ -102,7 +102,8 @@ def _room_in_record(draft: Draft) -> int:
     spare = workload.room_for(well_known.RECORD) - len(workload.annotations[well_known.RECORD])
     if len(record.seats) > MOST_PLAIN_SEATS and spare < _BYTES_TO_STOP:
         return 0
-    return MOST_PODS - len(record.seats) - len(record.members)
+    most = MOST_PODS if draft.plan.reads_all_records else MOST_PLAIN_SEATS
+    return most - len(record.seats) - len(record.members)
 
 
 def _is_needed(draft: Draft, growth: RunWorkload) -> bool:

@@ -15,6 +15,9 @@ from airflow_provider_kueue.state.plan import GrowthPlan, Origin, Plan, RolePlan
 from airflow_provider_kueue.state.policy import Policy
 from airflow_provider_kueue.state.record import Member, Record
 
+# Half of what annotations may take, which leaves the rest to the plan.
+_FIRST_RECORD_BYTES = 128 * 1024
+
 
 def render(spec: RunSpec, policy: Policy | None = None) -> list[Json]:
     """Every object of the run, less what only a cluster can fill in: UIDs and priority values."""
@@ -60,6 +63,7 @@ def plan_for(
         idle_seconds=spec.idle_seconds,
         ui_port=spec.ui_port,
         usual_seconds=spec.usual_seconds,
+        reads_all_records=True,
     )
 
 
@@ -151,7 +155,7 @@ def workload(
             **spec.annotations,
             **({well_known.UNTRACKED: "true"} if awaits_tracking else {}),
             well_known.PLAN: plan.model_dump_json(),
-            well_known.RECORD: record.model_dump_json(),
+            well_known.RECORD: record.dump(_FIRST_RECORD_BYTES),
         },
     }
     return {"apiVersion": version, "kind": "Workload", "metadata": metadata, "spec": fields}

@@ -84,10 +84,13 @@ def after_verdict(draft: Draft, verdict: Verdict) -> Iterator[Write]:
 def finished_with_record(draft: Draft) -> Json | None:
     """When a job has exited and no pod is left, one write stores the verdict and frees the quota.
 
-    Only for an exit, which a release that doesn't know this form works out again from the pod.
+    Only for an exit, which a runner of an earlier release works out again from the pod.
     """
     verdict, workload = draft.record.verdict, draft.workload
     if verdict is None or verdict.exit_code is None or not workload.admitted:
+        return None
+    # No controller comes back to a finished run, so nothing else may be left to write.
+    if draft.view.growths or draft.plan.runs_on or not draft.plan.reads_all_records:
         return None
     if not all(map(draft.clock.stopped, draft.view.pods.values())):
         return None

@@ -1,7 +1,7 @@
-"""The form in which a record of thousands of pods fits in an annotation.
+"""The forms in which a large record fits in an annotation.
 
-Most of such a record is UIDs, which are random and so don't compress. They are taken out and stored
-once each as 16 bytes. The rest compresses well once the seats are in columns.
+Most of it is UIDs, which are random and so don't compress. To pack it, they are taken out and
+stored once each as 16 bytes. The rest compresses well once the seats are in columns.
 """
 
 import base64
@@ -20,6 +20,12 @@ _UID = re.compile(r'"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"')
 # JSON has no NUL of its own, as it escapes that.
 _PLACEHOLDER = re.compile(r"\0(\d*)")
 _TIMES = ("since", "ended_at")
+
+
+def deflate(record: str) -> str:
+    """This does for a thousand pods, and earlier releases can read it."""
+    deflated = base64.b64encode(zlib.compress(record.encode())).decode()
+    return json.dumps({"version": _DEFLATED_FORMAT, "deflated": deflated})
 
 
 def pack(record: dict[str, Any]) -> str:

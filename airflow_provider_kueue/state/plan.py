@@ -105,6 +105,8 @@ class Plan(Frozen):
     ui_port: int | None = None
     usual_seconds: tuple[float, ...] = ()
     """For how long the task's recent runs held their quota. Start estimates go by it."""
+    reads_all_records: bool = False
+    """The release that submitted it reads a record that is packed, or is in a condition."""
 
     def application_id(self, workload_uid: str, attempt: int) -> str:
         return application_id(self.kind, workload_uid, attempt)
@@ -112,4 +114,5 @@ class Plan(Frozen):
     @model_serializer(mode="wrap")
     def _without_unused(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
         unused = [name for name in _SELDOM_SET if getattr(self, name) in (None, ())]
+        unused += [] if self.reads_all_records else ["reads_all_records"]
         return {name: value for name, value in serialize(self).items() if name not in unused}

@@ -11,14 +11,14 @@ from pydantic import BaseModel, Field
 
 from airflow_provider_kueue.kube.pods import Pod
 from airflow_provider_kueue.state.formats import FORMAT, Frozen
-from airflow_provider_kueue.state.packing import pack
+from airflow_provider_kueue.state.packing import deflate, pack
 from airflow_provider_kueue.state.usage import Reservation
 
 Fault = Literal["spec", "application", "infrastructure"]
 EventKind = Literal["admitted", "ready", "evicted", "requeued", "ended", "note", "warning"]
 
 MOST_PLAIN_SEATS = 1024
-"""A record with more is always packed. Earlier releases can read only plain ones."""
+"""A record with more is packed, which earlier releases can't read."""
 _HISTORY_LENGTH = 50
 _LONGEST_TEXT = 1500
 
@@ -187,8 +187,7 @@ class Record(BaseModel):
 
     def dump(self, room: int) -> str:
         """As JSON, which people can read, unless that would take more than `room` bytes."""
-        if len(self.seats) <= MOST_PLAIN_SEATS:
-            text = self.model_dump_json()
-            if len(text.encode()) <= room:
-                return text
-        return pack(self.model_dump(mode="json"))
+        if len(self.seats) > MOST_PLAIN_SEATS:
+            return pack(self.model_dump(mode="json"))
+        text = self.model_dump_json()
+        return text if len(text.encode()) <= room else deflate(text)

@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessColle
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from airflow_provider_kueue.kube.errors import UnavailableError
 from airflow_provider_kueue.kube.pacing import retry
 from airflow_provider_kueue.kube.pods import Pod
 from airflow_provider_kueue.kube.watch import Listener, Watch
@@ -17,7 +18,6 @@ from airflow_provider_kueue.kueue import well_known
 from airflow_provider_kueue.lifecycle.cluster import Cluster
 from airflow_provider_kueue.reconcile.due import due_steps
 from airflow_provider_kueue.reconcile.view import View
-from airflow_provider_kueue.state.formats import UnreadableError
 from airflow_provider_kueue.state.report import State, state_of
 from airflow_provider_kueue.state.run import RunWorkload
 from airflow_provider_kueue.status.reactions import Reactions, Step, due_step
@@ -60,7 +60,7 @@ class Metrics(Collector):
         return [each.name for each in self._namespaces if not each.is_watched]
 
     async def follow(self) -> None:
-        """Goes on until it is cancelled."""
+        """Goes on until it is cancelled, or a watch fails for good."""
         await asyncio.gather(*(each.follow() for each in self._namespaces))
 
     async def refresh(self) -> None:
@@ -102,15 +102,15 @@ class _Namespace:
         def see_pod(pod: Pod) -> None:
             self._time_reactions(pod.run)
 
-        def ignore(_: Exception) -> None:
-            """The controller deals with the watches' errors."""
-
-        with pods.subscribe(None, Listener(see_pod, see_pod, ignore)):
+        errors = asyncio.Queue[Exception]()
+        with pods.subscribe(None, Listener(see_pod, see_pod, errors.put_nowait)):
             # Until then, every driver would seem to have gone.
             await pods.listed()
-            listener = Listener(self._see_workload, self._lose_workload, ignore)
+            listener = Listener(self._see_workload, self._lose_workload, errors.put_nowait)
             with workloads.subscribe(None, listener):
-                await asyncio.Future()
+                while isinstance(error := await errors.get(), UnavailableError):
+                    pass  # The watch keeps trying.
+                raise error
 
     async def sample(self) -> _Samples:
         """While the namespace can't be seen, old figures would mislead, so there are none."""
@@ -121,10 +121,10 @@ class _Namespace:
             await self._cluster.log_throttle.enter()
             if not (workload := self._roots.get(run)):
                 continue
-            labels = (self.name, workload.spec["queueName"])
+            labels = (self.name, _queue_of(workload))
             try:
                 self._sample_run(workload, labels, samples)
-            except UnreadableError:
+            except Exception:  # One odd run must not cost the others their figures.
                 samples["runs", *labels, "unreadable"] += 1
         for queue in self._queues:
             for key in _always_shown(self.name, queue):
@@ -137,6 +137,7 @@ class _Namespace:
         def note_age(gauge: str, since: float) -> None:
             into[gauge, *labels] = max(into[gauge, *labels], now - since)
 
+        _ = workload.plan  # Before anything is counted, as it may be unreadable too.
         into["runs", *labels, state] += 1
         if state == "queued":
             note_age("oldest_wait_seconds", workload.record.queued_at or workload.created_at)
@@ -163,7 +164,7 @@ class _Namespace:
     def _see_workload(self, workload: RunWorkload) -> None:
         if well_known.PLAN in workload.annotations:
             self._roots[workload.name] = workload
-            self._queues.add(workload.spec["queueName"])
+            self._queues.add(_queue_of(workload))
             self._time_reactions(workload.name)
 
     def _lose_workload(self, workload: RunWorkload) -> None:
@@ -176,10 +177,14 @@ class _Namespace:
         workload, pods = self._roots.get(run), self._watches[1]
         try:
             step = due_step(workload, pods.of_run(run)) if workload else None
-        except UnreadableError:
+        except Exception:  # It is counted as unreadable.
             step = None
         if taken := self._reactions.see(run, step, time.time()):
             self._histograms[taken[0]].observe(taken[1])
+
+
+def _queue_of(workload: RunWorkload) -> str:
+    return str(workload.spec.get("queueName", ""))
 
 
 def _always_shown(*labels: str) -> Iterator[tuple[str, ...]]:

@@ -6,6 +6,7 @@ import socket
 
 import pytest
 
+from airflow_provider_kueue.kueue import well_known
 from sandbox.plain_manifests import CHART
 from tests.support.commands import Command, invoke
 from tests.support.prometheus import free_address, get, scraping
@@ -58,6 +59,16 @@ def test_the_figures_are_the_clusters_and_every_panel_has_data(
             assert any(math.isfinite(value) for _, value in prometheus.query(query)), query
     assert [get(address, path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
     assert prometheus.firing() == set()
+
+
+def test_an_odd_workload_is_counted_as_unreadable(tenant, shape, prometheus):
+    metadata = {"labels": {well_known.RUN: "odd"}, "annotations": {well_known.PLAN: "{}"}}
+    pod_sets = [{"name": "main", "count": 1, "template": shape()}]
+
+    tenant.create("Workload", "odd", metadata=metadata, spec={"podSets": pod_sets})
+
+    wait_for(lambda: prometheus.value('airflow_kueue_runs{state="unreadable"}'))
+    assert prometheus.value("sum(airflow_kueue_runs)") == 1
 
 
 @pytest.mark.slow

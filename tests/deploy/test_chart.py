@@ -12,6 +12,7 @@ from sandbox.state import REPOSITORY
 from tests.support.helm import helm, rendered
 
 QUOTA = {"flavor": "a", "nominal": {"cpu": 1}}
+IN_SALES = {"kind": "ServiceAccount", "name": "airflow", "namespace": "sales"}
 
 
 def team(*queues, namespace="sales", **fields):
@@ -82,6 +83,13 @@ def test_the_examples_of_values_render():
         (
             {"teams": [team(airflow={"subjects": [{"kind": "ServiceAccount", "name": "a"}]})]},
             "missing property 'namespace'",
+        ),
+        ({"teams": [team(), team(namespace="viewer-sales")]}, "bindings of the same name"),
+        ({"teams": [team(driver={"name": "airflow"})]}, "driver.name: airflow is Airflow's"),
+        ({"teams": [team(queue(QUOTA, preemption={"within": "Never"}))]}, "0/preemption'"),
+        (
+            {"teams": [team(), team(namespace="risk", airflow={"subjects": [IN_SALES]})]},
+            "teams[1].airflow.subjects: team sales could run pods as airflow",
         ),
         ({"teams": [team(pages={"enabled": False, "actions": True})]}, "Set pages.enabled"),
         (

@@ -3,6 +3,7 @@
 import json
 import random
 import uuid
+from dataclasses import replace
 
 import pytest
 
@@ -13,7 +14,7 @@ from airflow_provider_kueue.lifecycle import runner
 from airflow_provider_kueue.reconcile import growth
 from airflow_provider_kueue.state.packing import pack, unpack
 from airflow_provider_kueue.state.record import Member, Record, Seat
-from tests.support.puppets import workers
+from tests.support.puppets import driver, workers
 from tests.support.scenes import DRIVER, SHAPE, Scene
 from tests.support.world import is_live
 
@@ -143,3 +144,40 @@ def test_only_news_of_a_pod_costs_a_decision(decisions, change, is_news):
     scene.after()
 
     assert bool(decisions) == is_news
+
+
+def test_a_pod_that_started_in_time_is_not_failed_while_its_event_is_held_back():
+    scene = Scene(workers(SHAPE, 400), timeouts={"worker_startup": 10}).running()
+    names = spawn(scene, 400)
+    catch_up(scene)
+    scene.after(8.45)
+    for name in names:
+        scene.start(name)
+    scene.after()
+
+    assert scene.after(0.07).verdict is None
+
+
+def test_a_run_of_an_earlier_release_stays_readable_to_it(monkeypatch):
+    monkeypatch.setattr(growth, "MOST_PLAIN_SEATS", 3)
+    scene = Scene(workers(SHAPE, 1, growth=Growth()))
+    plan = json.loads(scene.workloads["run"]["metadata"]["annotations"][well_known.PLAN])
+    del plan["reads_all_records"]
+    scene.patch(
+        "workloads", "run", {"metadata": {"annotations": {well_known.PLAN: json.dumps(plan)}}}
+    )
+
+    assert scene.running("reserved").grow("one-more") == "run"
+    scene.delete("pods", "one-more")
+    for name in ("reserved", DRIVER):
+        scene.exit(name, 0)
+    scene.after()
+
+    record = json.loads(scene.workloads["run"]["metadata"]["annotations"][well_known.RECORD])
+    assert record["verdict"]["reason"] == "Succeeded"
+
+
+def test_the_largest_fixed_group_can_be_submitted():
+    members = replace(driver(SHAPE), name="m" * 63, lead=False, count=MOST_PODS // 2 - 1)
+
+    assert len(Scene(members).record.members) == MOST_PODS // 2

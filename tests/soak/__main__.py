@@ -139,6 +139,8 @@ def main():
     parser.add_argument("--parts", type=int, default=10)
     parser.add_argument("--seed", type=int, default=1)
     args, started = parser.parse_args(), time.monotonic()
+    if args.parts < 2:
+        parser.error("--parts: it takes two to compare the controller's memory")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="soak-")))
         run = Soak(stack, folder, args.seed)

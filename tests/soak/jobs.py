@@ -17,6 +17,7 @@ from tests.soak.dags import soak
 from tests.soak.nodes import exit_code_of
 
 STEPS = 3
+OF_A_KILLED_TRY = ("Cancelled", "WorkloadDeleted", "SubmissionIncomplete")
 SHARED = ("session.submit", "cluster.submit")
 KINDS = {
     **soak.jobs.task_dict,
@@ -72,7 +73,7 @@ class DirectRuns(Tasks):
             elif verdict.reason == "Stopped":
                 is_right = "-shared-" in name and name not in self._clusters
             else:
-                is_right = is_true(name, verdict, report.summary, nodes, faults)
+                is_right = is_true(name, verdict, report.summary.driver_pod, nodes, faults)
             if not is_right:
                 yield f"{name} exits {exit_code_of(name)}, but: {verdict}"
 
@@ -84,13 +85,13 @@ def _was_disturbed(cluster):
     return any(event.kind == "evicted" for event in cluster.summary.history)
 
 
-def is_true(name, verdict, summary, nodes, faults):
+def is_true(name, verdict, main_pod, nodes, faults):
     if verdict.reason == "PodDeleted":
         return verdict.pod in faults.deleted_pods
     if verdict.reason == "CancelledByUser":
         return name in faults.cancelled_runs
     code = exit_code_of(name)
-    has_ended = (verdict.pod or summary.driver_pod) in nodes.ran_to_its_end
+    has_ended = (verdict.pod or main_pod) in nodes.ran_to_its_end
     return has_ended and verdict.exit_code == code and verdict.succeeded == (code == 0)
 
 
@@ -132,6 +133,10 @@ class AirflowRuns:
                     # A person's cancellation is not retried.
                     gave_up = instance.try_number > soak.DEFAULTS["retries"]
                     is_right = not succeeded and (gave_up or runs.keys() & faults.cancelled_runs)
+                for name, verdict in verdicts.items():
+                    main_pod = runs[name].main_member.pod_name(name)
+                    if verdict.reason not in OF_A_KILLED_TRY:
+                        is_right = is_right and is_true(name, verdict, main_pod, nodes, faults)
                 if not is_right:
                     wrong.append(f"{what} is {instance}, after {verdicts}")
         return sum(map(len, by_task.values())), wrong, duplicates

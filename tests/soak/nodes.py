@@ -67,6 +67,7 @@ class Nodes:
                     if pod.deleted_by:
                         await self._delete(pod, gracePeriodSeconds=0)
                 elif pod.deleted_by or pod.is_stopping:
+                    self.ran_to_its_end.discard(pod.name)
                     await asyncio.sleep(SECONDS_TO_STOP)
                     await self._exit(pod, 0)
                 elif not pod.running_since:
@@ -107,7 +108,7 @@ class Nodes:
                 if well_known.INDEX not in other.labels and not other.deleted_by:
                     with suppress(ConflictError, NotFoundError):
                         await self._delete(other)
-        # Before the write, whose answer may be lost. If it conflicts, the pod has been stopped.
+        # Before the write, whose answer may be lost. If the pod is stopped first, it is undone.
         self.ran_to_its_end.add(pod.name)
         await self._exit(pod, code)
 

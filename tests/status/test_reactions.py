@@ -1,6 +1,8 @@
 """Which step is due in a run, and for how long it was."""
 
 from airflow_provider_kueue.kueue.well_known import parse_pod
+from airflow_provider_kueue.reconcile.due import due_steps
+from airflow_provider_kueue.reconcile.view import View
 from airflow_provider_kueue.state.run import RunWorkload
 from airflow_provider_kueue.status.reactions import Reactions, due_step
 from tests.support.puppets import workers
@@ -39,3 +41,17 @@ def test_a_step_is_timed_from_when_it_was_first_seen():
 
     assert list(filter(None, taken)) == [("start", 2), ("stop", 1), ("release", 3)]
     assert reactions.due_since("run") is None
+
+
+def test_an_eviction_is_not_due_while_its_pods_are_stopping():
+    scene = Scene().running()
+    scene.set_conditions("run", Evicted="Preempted")
+
+    def due_after(seconds):
+        root = RunWorkload(scene.workloads["run"])
+        view = View.of(root, [root], map(parse_pod, scene.pods.values()))
+        return [what for _, what in due_steps(view, root, scene.now + seconds)]
+
+    assert due_after(80) == ["it was evicted"]
+    scene.after()
+    assert (due_after(80), due_after(600)) == ([], ["it was evicted"])

@@ -42,6 +42,23 @@
     {{- end }}
   {{- end }}
 {{- end }}
+{{- range $t, $team := .Values.teams }}
+  {{- range $prefix := list "viewer-" "actions-" }}
+    {{- if has (print $prefix $team.namespace) $namespaces }}
+      {{- fail (printf "teams: %s%s and %s would have bindings of the same name. Rename one" $prefix $team.namespace $team.namespace) }}
+    {{- end }}
+  {{- end }}
+  {{- if has (.driver).name (list "airflow" "airflow-viewer") }}
+    {{- fail (printf "teams[%d].driver.name: %s is Airflow's account. Choose another name" $t .driver.name) }}
+  {{- end }}
+  {{- range $part := list "airflow" "pages" }}
+    {{- range (index $team $part | default dict).subjects }}
+      {{- if and (has .namespace $namespaces) (ne (.namespace | default "") $team.namespace) }}
+        {{- fail (printf "teams[%d].%s.subjects: team %s could run pods as %s. Use an account outside its namespace" $t $part .namespace .name) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
 {{- if and (or .Values.controller.enabled .Values.sweep.enabled) (has .Release.Namespace $namespaces) (gt (len $namespaces) 1) }}
   {{- fail (printf "--namespace: pods in %s could use the account of the controller or the sweep against other teams. Install into a namespace that is no team's" .Release.Namespace) }}
 {{- end }}
