@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import json
 import random
+import signal
 import sys
 import tempfile
 import time
@@ -141,6 +142,7 @@ def main():
     args, started = parser.parse_args(), time.monotonic()
     if args.parts < 2:
         parser.error("--parts: it takes two to compare the controller's memory")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that Airflow is stopped too.
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="soak-")))
         run = Soak(stack, folder, args.seed)
