@@ -14,7 +14,7 @@ def test_a_percentile_is_one_of_the_samples():
 def test_the_table_says_which_targets_are_missed():
     figures = {"submit_cpu": {"ours": 0.5, "peer": 8}, "makespan": {"ours": 106, "peer": 100}}
     rows = [[cell.strip() for cell in row.split("|")] for row in table(figures).splitlines()[2:]]
-    assert [(row[1], *row[5:8]) for row in rows] == [
+    assert [(row[1], row[5], *row[7:9]) for row in rows] == [
         ("`submit_cpu`", "1/16", "1/10", "met"),
         ("`makespan`", "1.06", "1.05", "**missed**"),
     ]
