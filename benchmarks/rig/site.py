@@ -4,28 +4,23 @@ import copy
 import json
 import math
 import re
-import sys
 import tempfile
-import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 
+from benchmarks.rig.attempts import Attempts
 from sandbox import Sandbox
 from tests.support.admin import Admin
 from tests.support.tenant import Tenant
 
-T = TypeVar("T")
-
-_ERROR_END = 300
 _FLOW_SCHEMAS = "/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas"
 
 
-class Site:
+class Site(Attempts):
     def __init__(self, sandbox: Sandbox, scratch: Path, size: float) -> None:
+        super().__init__()
         self.sandbox = copy.copy(sandbox)
         self.sandbox.kubeconfig = sandbox.inside_kubeconfig
         config = yaml.safe_load(sandbox.inside_kubeconfig.read_text())
@@ -33,39 +28,6 @@ class Site:
         self.admin = Admin(self.sandbox)
         self._scratch = scratch
         self._size = size
-        self.failures: dict[str, str] = {}
-
-    @contextmanager
-    def attempt(self, what: str) -> Iterator[None]:
-        """What breaks is noted in `failures`, and costs nothing else its figures."""
-        try:
-            yield
-        except Exception as error:
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            text = f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}: {error}"
-            if len(text) > 2 * _ERROR_END:
-                text = f"{text[:_ERROR_END]} ... {text[-_ERROR_END:]}"
-            self.failures[what] = text
-            print(f"bench: {what} failed: {text}", file=sys.stderr)
-
-    def each_side(self, name: str, sides: Mapping[str, Callable[[], T]]) -> dict[str, T]:
-        """The results of the sides that don't fail."""
-        results = {}
-        for side, measure in sides.items():
-            with self.attempt(f"{name}, {side}"):
-                results[side] = measure()
-        return results
-
-    def rounds(
-        self, name: str, count: int, sides: Mapping[str, Callable[[], float]]
-    ) -> dict[str, list[float]]:
-        """The sides take turns, so that a machine that slows down slows them alike."""
-        samples: dict[str, list[float]] = {side: [] for side in sides}
-        for _ in range(count):
-            for side, sample in self.each_side(name, sides).items():
-                samples[side].append(sample)
-            sides = dict(reversed(list(sides.items())))
-        return samples
 
     def scaled(self, full: int, least: int = 1) -> int:
         return max(least, math.ceil(full * self._size))

@@ -3,7 +3,8 @@
 import json
 
 from benchmarks.measures.airflow import is_own
-from benchmarks.results import percentile, save, table
+from benchmarks.results import compare, percentile, save, table
+from benchmarks.rig.attempts import Attempts
 
 
 def test_a_percentile_is_one_of_the_samples():
@@ -18,6 +19,25 @@ def test_the_table_says_which_targets_are_missed():
         ("`submit_cpu`", "1/16", "1/10", "met"),
         ("`makespan`", "1.06", "1.05", "**missed**"),
     ]
+
+
+def test_the_spread_is_that_of_the_ratios_of_the_samples_thirds():
+    figures = compare({"ours": [1, 1, 4, 4, 3, 3], "peer": [2, 2, 2, 2, 3, 3]})
+    assert figures == {"ours": 3, "peer": 2, "spread": [0.5, 2]}
+
+
+def test_a_side_that_fails_costs_the_other_nothing_and_its_error_is_short():
+    def time_out():
+        raise TimeoutError("trigger " * 20_000)
+
+    attempts = Attempts()
+    samples = attempts.rounds("notice", 3, {"ours": lambda: 0.1, "peer": time_out})
+
+    row = table({"finish_notice": compare(samples)}).splitlines()[2].split("|")
+    assert [cell.strip() for cell in (*row[3:5], row[8])] == ["0.1", "failed", "unknown"]
+    assert list(attempts.failures) == ["notice, peer"]
+    assert attempts.failures["notice, peer"].startswith("TimeoutError at test_reporting.py")
+    assert len(attempts.failures["notice, peer"]) < 700
 
 
 def test_only_keys_with_targets_go_into_the_results(tmp_path):
