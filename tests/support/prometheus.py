@@ -50,9 +50,9 @@ def scraping(target, folder):
     (folder / "prometheus.yaml").write_text(json.dumps(configuration))
     server = Prometheus()
     options = ["--config.file=prometheus.yaml", f"--web.listen-address={server.address}"]
-    with subprocess.Popen(
-        [tool("prometheus"), *options, "--log.level=warn"], cwd=folder
-    ) as process:
+    # Debian's build would keep every test's series in one folder under /var.
+    options += ["--storage.tsdb.path=data", "--log.level=warn"]
+    with subprocess.Popen([tool("prometheus"), *options], cwd=folder) as process:
         try:
             wait_for(lambda: (answer := get(server.address, "/-/ready")) and answer.is_success)
             wait_for(lambda: server.value("airflow_kueue_watching"))
