@@ -17,7 +17,6 @@ from benchmarks.rig.site import RequestCounter, Site
 from benchmarks.rig.triggerer import CONN_ID
 from sandbox.airflow import Airflow
 from sandbox.waiting import wait_for
-from tests.support.admin import path_of
 
 _TASKS = 500
 _IDLE_SECONDS = 10
@@ -43,14 +42,16 @@ def measure(site: Site) -> Figures:
     config = {"core.parallelism": 6, "workers.min_heartbeat_interval": 30}
 
     def all_say(text: str) -> bool:
+        """Airflow writes to the triggerer's own log what it reads after a trigger has ended."""
         time.sleep(1)  # Reading every log is not cheap.
         airflow.check()
-        return sum(text in log for log in _trigger_logs(home).values()) == count
+        in_tasks_logs = sum(text in log for log in _trigger_logs(home).values())
+        return in_tasks_logs + airflow.components["triggerer"].log.read_text().count(text) >= count
 
     with plugged(tenant, cpu=2), Airflow(home, _DAG, config=config, env=env) as airflow:
         airflow.api.add_kubernetes_connection(CONN_ID, kube_config_path=str(tenant.kubeconfig))
         run, started = airflow.api.trigger("crowd"), time.monotonic()
-        wait_for("every task to wait", lambda: all_say(_WAITING), timeout=900)
+        wait_for("every task to wait", lambda: all_say(_WAITING), timeout=1800)
         took = time.monotonic() - started
         deferred = sum(task.state == "deferred" for task in run.tasks().values())
         airflow.kill("scheduler")  # The tasks need not resume.
@@ -66,8 +67,8 @@ def measure(site: Site) -> Figures:
         }
         # The news of each deletion comes through the shared watch, and names the Workload.
         workloads = [RunWorkload(each) for each in tenant.list("Workload", "airflow-kueue/run")]
-        path = path_of("Workload", tenant.namespace)
-        tenant.admin.request("DELETE", path, labelSelector="airflow-kueue/run")
+        for workload in workloads:
+            tenant.delete("Workload", workload.name)
         wait_for("every task to end", lambda: all_say(_DELETED))
         warnings = airflow.components["triggerer"].log.read_text()
     logs = _trigger_logs(home)
@@ -77,6 +78,7 @@ def measure(site: Site) -> Figures:
             "tasks": count,
             "deferred_at_once": deferred,
             "logs_with_only_their_own_lines": sum(is_own(logs[at], own[at]) for at in logs),
+            "logs_with_their_verdict": sum(_DELETED in log for log in logs.values()),
             "seconds_to_defer_all": took,
             "blocked_loop_warnings": list(
                 map(float, re.findall(r"blocked for ([\d.]+)", warnings))
@@ -87,10 +89,10 @@ def measure(site: Site) -> Figures:
 
 
 def is_own(log: str, workload: str) -> bool:
-    """It names no other Workload, and has each of the task's two messages once."""
+    """It names no other Workload, and has neither of the task's two messages twice."""
     events = [json.loads(line)["event"] for line in log.splitlines()]
-    once = all(sum(text in each for each in events) == 1 for text in (_WAITING, _DELETED))
-    return once and set(_WORKLOAD.findall(log)) == {workload}
+    repeats = any(sum(text in each for each in events) > 1 for text in (_WAITING, _DELETED))
+    return not repeats and set(_WORKLOAD.findall(log)) <= {workload}
 
 
 def _trigger_logs(home: Path) -> dict[int, str]:

@@ -28,7 +28,6 @@ from benchmarks.rig.triggerer import CONN_ID
 from sandbox.airflow import Airflow
 from sandbox.waiting import wait_for
 from tests.support import puppets
-from tests.support.admin import path_of
 from tests.support.tenant import Tenant
 
 _FEW, _MANY, _STORED = 50, 5000, 60_000
@@ -59,7 +58,9 @@ def measure(site: Site) -> Figures:
             _store(home / "airflow.db", stored)
             figures["usage_first"] = _seconds(http, "/usage?by=label:team", f"{stored:,}")
             figures["usage"] = _median_seconds(http, "/usage?by=label:team", f"{stored:,}")
-    tenant.admin.request("DELETE", path_of("Workload", tenant.namespace))
+    # One by one: the API server gives a request for all of them only 34 seconds.
+    for workload in tenant.list("Workload"):
+        tenant.delete("Workload", workload["metadata"]["name"])
     return {"pages": figures | {"ratio": figures["many"] / figures["few"]}}
 
 
