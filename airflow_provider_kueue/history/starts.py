@@ -14,7 +14,7 @@ from airflow_provider_kueue.kueue.fit import Amounts, Options
 _ROUNDS = 21
 # Few durations show less than the real spread, so each is varied by this over their number's root.
 _SPREAD = 0.3
-# Kueue looks at a queue about a second after quota has come back.
+# Kueue looks at a queue about a second after quota has come back, and sees all that has by then.
 _HANDOVER = 1.0
 # Past this multiple of its longest recent run, a run's history says nothing about its end.
 _OVERDUE = 2
@@ -138,10 +138,11 @@ def _play(
                 too_large.add(id(waiter.options))
         if not ends:
             break
-        end, _, amounts = heapq.heappop(ends)
-        now = end + _HANDOVER
-        for key, amount in amounts.items():
-            free[key] = free.get(key, 0) + amount
+        now = ends[0][0] + _HANDOVER
+        while ends and ends[0][0] <= now:
+            _, _, amounts = heapq.heappop(ends)
+            for key, amount in amounts.items():
+                free[key] = free.get(key, 0) + amount
     return starts[:count]
 
 

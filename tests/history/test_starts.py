@@ -53,6 +53,11 @@ def queue(holders, waiters, *, free=0, others=0, strict=False):
             id="but not in StrictFIFO",
         ),
         pytest.param(
+            queue([holder(1, 0.2), holder(1, 0.6)], [waiter(2, 500), waiter(1, 50)]),
+            [1.2, 500],
+            id="nor if both end before Kueue looks",
+        ),
+        pytest.param(
             queue(
                 [holder(1, 1000), holder(1, 100, flavor="b")],
                 [waiter(1, 50), waiter(1, 50, flavors="ab")],
