@@ -8,6 +8,7 @@ import asyncio
 import logging
 import random
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import mean, median
 
@@ -27,7 +28,9 @@ from benchmarks.rig.site import Site
 from tests.support import puppets
 from tests.support.tenant import Tenant
 
-_JOBS, _ROUNDS, _QUOTA = 30, 4, 12
+_JOBS, _QUOTA = 30, 12
+# One job that ends a second later can reorder its whole round, so it takes many rounds.
+_ROUNDS = 9
 _SIZES = (1, 1, 2, 2, 3, 4, 6)
 _SHORTEST, _LONGEST, _VARIATION = 5, 25, 0.2
 _SUBMISSION_INTERVAL = 0.5
@@ -67,23 +70,24 @@ def measure(site: Site) -> Figures:
     usual = mean(seconds for job in recurring for seconds in job.recent.usual_seconds)
     at_once = _QUOTA / mean(job.cpu for job in recurring)
 
-    def error(estimates: list[float | None]) -> float:
-        """An unknown start counts as wrong by the whole wait."""
-        pairs = zip(estimates, answers, strict=True)
-        return median(abs((estimate or 0) - it.wait) / it.wait for estimate, it in pairs)
-
     in_range = ((it.earliest or 0) <= it.wait <= (it.latest or 0) for it in answers)
     return {
         "start_estimate": {
             "waits": len(answers),
             "median_wait": median(it.wait for it in answers),
             "unknown": sum(it.likely is None for it in answers),
-            "median_error": error([it.likely for it in answers]),
+            "median_error": _error(answers, lambda it: it.likely),
+            "median_error_by_round": [_error(each, lambda it: it.likely) for each in rounds[1:]],
             "share_in_range": mean(in_range),
-            "place_times_mean_duration": error([it.place * usual for it in answers]),
-            "that_over_jobs_at_once": error([it.place * usual / at_once for it in answers]),
+            "place_times_mean_duration": _error(answers, lambda it: it.place * usual),
+            "that_over_jobs_at_once": _error(answers, lambda it: it.place * usual / at_once),
         }
     }
+
+
+def _error(answers: list[_Answer], estimate: Callable[[_Answer], float | None]) -> float:
+    """The median share of the wait. An unknown start counts as wrong by the whole wait."""
+    return median(abs((estimate(it) or 0) - it.wait) / it.wait for it in answers)
 
 
 async def _round(
