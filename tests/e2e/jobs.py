@@ -17,7 +17,8 @@ LIMITS = (25, 75, 200)
 SENSOR_MODES = {
     "deferred": {},
     "poke": {"mode": "poke"},
-    "reschedule": {"mode": "reschedule", "poke_interval": 3},
+    # Airflow fails a task that is queued again before its scheduler has seen the worker exit.
+    "reschedule": {"mode": "reschedule", "poke_interval": 15},
 }
 
 
