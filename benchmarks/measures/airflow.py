@@ -89,10 +89,10 @@ def measure(site: Site) -> Figures:
 
 
 def is_own(log: str, workload: str) -> bool:
-    """It names no other Workload, and has neither of the task's two messages twice."""
+    """It names no other Workload, and repeats neither its reason for waiting nor its verdict."""
     events = [json.loads(line)["event"] for line in log.splitlines()]
-    repeats = any(sum(text in each for each in events) > 1 for text in (_WAITING, _DELETED))
-    return not repeats and set(_WORKLOAD.findall(log)) <= {workload}
+    ours = [each for each in events if _WAITING in each or _DELETED in each]
+    return len(set(ours)) == len(ours) and set(_WORKLOAD.findall(log)) <= {workload}
 
 
 def _trigger_logs(home: Path) -> dict[int, str]:
