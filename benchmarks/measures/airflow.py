@@ -42,11 +42,9 @@ def measure(site: Site) -> Figures:
     config = {"core.parallelism": 6, "workers.min_heartbeat_interval": 30}
 
     def all_say(text: str) -> bool:
-        """Airflow writes to the triggerer's own log what it reads after a trigger has ended."""
         time.sleep(1)  # Reading every log is not cheap.
         airflow.check()
-        in_tasks_logs = sum(text in log for log in _trigger_logs(home).values())
-        return in_tasks_logs + airflow.components["triggerer"].log.read_text().count(text) >= count
+        return sum(text in log for log in _trigger_logs(home).values()) == count
 
     with plugged(tenant, cpu=2), Airflow(home, _DAG, config=config, env=env) as airflow:
         airflow.api.add_kubernetes_connection(CONN_ID, kube_config_path=str(tenant.kubeconfig))
@@ -78,7 +76,6 @@ def measure(site: Site) -> Figures:
             "tasks": count,
             "deferred_at_once": deferred,
             "logs_with_only_their_own_lines": sum(is_own(logs[at], own[at]) for at in logs),
-            "logs_with_their_verdict": sum(_DELETED in log for log in logs.values()),
             "seconds_to_defer_all": took,
             "blocked_loop_warnings": list(
                 map(float, re.findall(r"blocked for ([\d.]+)", warnings))
@@ -92,7 +89,7 @@ def is_own(log: str, workload: str) -> bool:
     """It names no other Workload, and repeats neither its reason for waiting nor its verdict."""
     events = [json.loads(line)["event"] for line in log.splitlines()]
     ours = [each for each in events if _WAITING in each or _DELETED in each]
-    return len(set(ours)) == len(ours) and set(_WORKLOAD.findall(log)) <= {workload}
+    return len(set(ours)) == len(ours) and set(_WORKLOAD.findall(log)) == {workload}
 
 
 def _trigger_logs(home: Path) -> dict[int, str]:

@@ -53,6 +53,6 @@ def test_a_log_with_another_tasks_line_is_not_its_own():
 
     waiting, ended = "Waiting in queue main", "Failed (WorkloadDeleted). Workload job-crowd-a"
     assert is_own(log(waiting, ended), "job-crowd-a")
-    assert is_own(log(waiting, f"{waiting}: another reason"), "job-crowd-a")
+    assert is_own(log(waiting, f"{waiting}: another reason", ended), "job-crowd-a")
     assert not is_own(log(waiting, ended), "job-crowd-b")
     assert not is_own(log(waiting, waiting, ended), "job-crowd-a")
