@@ -8,8 +8,9 @@ import signal
 import sys
 import tempfile
 import time
-from collections import Counter, defaultdict
-from contextlib import ExitStack, suppress
+import traceback
+from collections import Counter
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -34,6 +35,14 @@ QUOTA = 40
 IN_FLIGHT = 32
 RUNS_PER_FAULT = 10
 RUNS_PER_DAG_RUN = 100
+HARMS = (
+    "wrong verdicts",
+    "duplicate jobs",
+    "pods outside quota",
+    "leaked objects",
+    "leaked quota",
+    "errors",
+)
 MOST_GROWTH = 1.1
 """Of the controller's memory, from the end of the first part to that of the last."""
 
@@ -61,7 +70,7 @@ class Soak:
         self._witness = stack.enter_context(Command("controller", tenant.kubeconfig, quiet=True))
         self.faults = SoakFaults(tenant, self._luck, self._airflow, self._witness)
         stack.callback(self.faults.close)
-        self.counts, self.harm, self.memory = Counter(), defaultdict(list), []
+        self.counts, self.harm, self.memory = Counter(), {it: [] for it in HARMS}, []
 
     def run_part(self, size):
         """Each part ends with nothing left, so that the auditor can start afresh."""
@@ -78,19 +87,30 @@ class Soak:
             if number % RUNS_PER_DAG_RUN == 0:
                 scheduled.trigger()
             if number % RUNS_PER_FAULT == 0:
-                self.faults.inject_next()
+                with self._noting_errors():
+                    self.faults.inject_next()
             if number == size - 1:
                 self.faults.calm()
 
-        jobs = [
-            partial(direct.run, name=name, kind=it) for name, it in zip(names, kinds, strict=True)
-        ]
+        async def run(name, kind, cluster):
+            with self._noting_errors():
+                await direct.run(cluster, name, kind)
+
+        jobs = [partial(run, *each) for each in zip(names, kinds, strict=True)]
         asyncio.run(direct.run_all(jobs, after_start, IN_FLIGHT))
         wait_for(scheduled.have_ended, timeout=1800, interval=3)
         self._judge(direct, scheduled)
         self.memory.append(psutil.Process(self._witness.process.pid).memory_info().rss / 2**20)
         self.tenant.auditor.close()
         self.tenant.auditor = Auditor(self.tenant.admin, self.tenant.namespace)
+
+    @contextmanager
+    def _noting_errors(self):
+        """An error fails the soak, but only at its end, so that it hides no other harm."""
+        try:
+            yield
+        except Exception:
+            self.harm["errors"].append(traceback.format_exc(limit=-5))
 
     def _judge(self, direct, scheduled):
         tenant, harm = self.tenant, self.harm
@@ -105,7 +125,6 @@ class Soak:
         harm["duplicate jobs"] += [*tenant.auditor.runs_with_two_drivers(), *duplicates]
         harm["pods outside quota"] += tenant.auditor.violations()
         harm["leaked objects"] += tenant.leftovers()
-        harm.setdefault("leaked quota", [])
         self.counts.update({"direct runs": direct.submitted, "runs under Airflow": count})
         self.counts["reruns"] += sum(it.result["attempts"] - 1 for it in direct.reports.values())
         self._nodes.ran_to_its_end.clear()
@@ -147,13 +166,16 @@ def main():
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="soak-")))
         run = Soak(stack, folder, args.seed)
         for part in range(1, args.parts + 1):
+            known = {name: len(cases) for name, cases in run.harm.items()}
             run.run_part(args.runs // args.parts)
+            for name, cases in run.harm.items():
+                for case in cases[known[name] :][:10]:
+                    print(f"{name}: {case[:2000]}")
             found, seconds = sum(map(len, run.harm.values())), time.monotonic() - started
             print(f"part {part}, {seconds:.0f} s: {dict(run.counts)}; {found} harmed", flush=True)
     print("faults:", ", ".join(f"{name} {n}" for name, n in sorted(run.faults.injected.items())))
     print("the controller's MiB after each part:", *(f"{each:.0f}" for each in run.memory))
-    for name, cases in run.harm.items():
-        print(f"{name}: {len(cases)}", *(case[:1000] for case in cases[:10]), sep="\n  ")
+    print(*(f"{name}: {len(cases)}" for name, cases in run.harm.items()), sep="\n")
     return int(any(run.harm.values()) or run.memory[-1] > MOST_GROWTH * run.memory[0])
 
 
