@@ -86,7 +86,7 @@ async def act(cluster: Cluster, ref: RunRef, action: Action) -> str:
             raise SpecError(f"{ref.name} has ended. To run the job again, clear its task")
         try:
             return await _ACTIONS[action.name](cluster, workload, action)
-        except ConflictError as error:
+        except (ConflictError, NotFoundError) as error:  # The run has changed, or has gone.
             raise UnavailableError(str(error)) from None
 
     return await retry(attempt, _TIMEOUT)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from airflow_provider_kueue import KueueHook, KueueSpecError
-from airflow_provider_kueue.kueue.roles import Growth
+from airflow_provider_kueue.kueue.roles import Growth, SpecError
 from airflow_provider_kueue.kueue.well_known import RECORD
 from airflow_provider_kueue.lifecycle.run_actions import Action, act
 from tests.support.admin import holds
@@ -183,6 +183,29 @@ def test_what_cannot_be_done_changes_nothing(tenant, submit, shape, hook):
         with pytest.raises(KueueSpecError, match=problem):
             action(*arguments)
     assert specs() == before
+
+
+@pytest.mark.parametrize("name", ["cancel", "suspend", "move"])
+def test_a_run_that_is_deleted_during_an_action_is_reported_as_gone(tenant, submit, shape, name):
+    tenant.set_quota(cpu=0)
+    tenant.create_queue("roomy")
+    run = submit(driver(shape()))
+    run.story.wait_for("Waiting in queue")
+    run.crash()
+
+    async def act_too_late(cluster):
+        send = cluster.api.send
+
+        async def send_after_deletion(request):
+            if request.method == "PATCH":
+                tenant.delete("Workload", run.name)
+            return await send(request)
+
+        cluster.api.send = send_after_deletion
+        await act(cluster, run.ref, Action(name, "ann", "here", "roomy"))
+
+    with pytest.raises(SpecError, match=f"has no run {run.name}"):
+        run.call(act_too_late)
 
 
 def test_cancelling_with_one_write_keeps_a_verdict_that_is_due(tenant, submit, shape):
