@@ -16,6 +16,8 @@ def etcd(parts: Parts) -> list[str]:
         f"--advertise-client-urls={ETCD_URL}",
         "--listen-peer-urls=http://127.0.0.1:2380",
         "--unsafe-no-fsync",
+        # An API server that is restarted every few minutes never compacts, and etcd would fill up.
+        "--auto-compaction-retention=10m",
         "--logger=zap",
         "--log-level=warn",
     ]
