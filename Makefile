@@ -71,8 +71,9 @@ manual: $(READY)  ## Build the manual into site/. A broken link fails it
 chaos: up  ## 200 jobs while runners, the API server, Kueue and pods are killed
 	$(BIN)/python -m tests.chaos.storm
 
+# At Go's default, a third of the API server's CPU time goes to garbage collection.
 soak: $(READY)  ## 10,000 runs of every kind on simulated nodes, under those faults and more
-	$(OWN_SANDBOX) && $(BIN)/python -m tests.soak
+	export GOGC=400; $(OWN_SANDBOX) && $(BIN)/python -m tests.soak
 
 bench: $(READY)  ## Measure against the peers and at scale, on a sandbox of its own
 	$(BIN)/python -m benchmarks

@@ -104,6 +104,15 @@ class Soak:
         self.tenant.auditor.close()
         self.tenant.auditor = Auditor(self.tenant.admin, self.tenant.namespace)
 
+    def totals(self):
+        """They are printed after each part, so that a soak which is cut short keeps its figures."""
+        yield _listed(self.counts)
+        yield f"faults: {_listed(self.faults.injected)}"
+        yield f"the controller's MiB after each part: {[round(it, 1) for it in self.memory]}"
+        yield _listed({name: len(cases) for name, cases in self.harm.items()})
+        for name, cases in self.harm.items():
+            yield from (f"{name}: {case[:2000]}" for case in cases[-5:])
+
     @contextmanager
     def _noting_errors(self):
         """An error fails the soak, but only at its end, so that it hides no other harm."""
@@ -139,6 +148,10 @@ class Soak:
                 wait_for(lambda: not self.tenant.leftovers(), interval=1)
 
 
+def _listed(counts):
+    return ", ".join(f"{name} {count}" for name, count in sorted(counts.items()))
+
+
 def _airflow(folder):
     config = {
         "core.parallelism": 4,
@@ -166,16 +179,9 @@ def main():
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="soak-")))
         run = Soak(stack, folder, args.seed)
         for part in range(1, args.parts + 1):
-            known = {name: len(cases) for name, cases in run.harm.items()}
             run.run_part(args.runs // args.parts)
-            for name, cases in run.harm.items():
-                for case in cases[known[name] :][:10]:
-                    print(f"{name}: {case[:2000]}")
-            found, seconds = sum(map(len, run.harm.values())), time.monotonic() - started
-            print(f"part {part}, {seconds:.0f} s: {dict(run.counts)}; {found} harmed", flush=True)
-    print("faults:", ", ".join(f"{name} {n}" for name, n in sorted(run.faults.injected.items())))
-    print("the controller's MiB after each part:", *(f"{each:.0f}" for each in run.memory))
-    print(*(f"{name}: {len(cases)}" for name, cases in run.harm.items()), sep="\n")
+            print(f"part {part}, {time.monotonic() - started:.0f} s", *run.totals(), sep="\n  ")
+            sys.stdout.flush()
     return int(any(run.harm.values()) or run.memory[-1] > MOST_GROWTH * run.memory[0])
 
 
