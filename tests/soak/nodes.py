@@ -4,7 +4,6 @@ import asyncio
 import time
 import zlib
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from airflow_provider_kueue.kube.errors import ConflictError, NotFoundError
 from airflow_provider_kueue.kube.objects import PODS, Request, format_time
@@ -13,7 +12,7 @@ from airflow_provider_kueue.kube.watch import Listener
 from airflow_provider_kueue.kueue import well_known
 from airflow_provider_kueue.kueue.well_known import role_of
 from tests.support.admin import path_of
-from tests.support.nodes import SimulatedNodes
+from tests.support.nodes import SimulatedNodes, micro_time
 
 NODES = 4
 SECONDS_TO_STOP = 0.3
@@ -142,7 +141,7 @@ class Nodes:
         await self._send(Request("DELETE", PODS.path(self._namespace, pod.name), options))
 
     async def _renew_leases(self):
-        renewal = {"spec": {"renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")}}
+        renewal = {"spec": {"renewTime": micro_time()}}
         for name in self._names:
             await self._send(Request("PATCH", path_of("Lease", "kube-node-lease", name), renewal))
 

@@ -45,7 +45,8 @@ class SimulatedNodes:
         owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": node["metadata"]["uid"]}
         lease = {
             "metadata": {"name": name, "ownerReferences": [owner]},
-            "spec": {"holderIdentity": name},
+            # Kubernetes ignores the renewals of a Lease that it first saw without a time.
+            "spec": {"holderIdentity": name, "renewTime": micro_time()},
         }
         tenant.admin.request("POST", path_of("Lease", _LEASES), lease)
         self._names.append(name)
@@ -60,7 +61,7 @@ class SimulatedNodes:
     def _play_kubelet(self):
         admin, turn = self._tenant.admin, 0
         while not self._closing.wait(0.2):
-            now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+            now = micro_time()
             for name in self._names if (turn := turn + 1) % 25 == 0 else ():
                 admin.request(
                     "PATCH", path_of("Lease", _LEASES, name), {"spec": {"renewTime": now}}
@@ -72,6 +73,10 @@ class SimulatedNodes:
                 elif pod["status"]["phase"] == "Pending":
                     path = path_of("Pod", self._tenant.namespace, name) + "/status"
                     admin.request("PATCH", path, {"status": _running(pod, now)}, missing_ok=True)
+
+
+def micro_time():
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def _running(pod, now):
