@@ -39,9 +39,8 @@ class Supervisor:
             (os.POSIX_SPAWN_DUP2, 1, 2),
         ]
         # A bare environment keeps the host's proxy settings and kubeconfig out of the cluster.
-        pid = os.posix_spawnp(
-            argv[0], argv, {"PATH": path}, file_actions=streams, setsigdef=[signal.SIGPIPE]
-        )
+        env = {"PATH": path, "GOGC": os.environ.get("GOGC", "100")}
+        pid = os.posix_spawnp(argv[0], argv, env, file_actions=streams, setsigdef=[signal.SIGPIPE])
         self._running[name] = (pid, asyncio.Event())
 
     async def _stop(self, name: str) -> None:
