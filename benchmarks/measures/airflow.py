@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from benchmarks.results import Figures
 from benchmarks.rig import jobs
 from benchmarks.rig.site import RequestCounter, Site
 from benchmarks.rig.triggerer import CONN_ID
-from sandbox.airflow import Airflow
+from sandbox.airflow import Airflow, DagRun
+from sandbox.errors import SandboxError
 from sandbox.waiting import wait_for
 
 _TASKS = 500
@@ -67,7 +69,10 @@ def measure(site: Site) -> Figures:
         workloads = [RunWorkload(each) for each in tenant.list("Workload", "airflow-kueue/run")]
         for workload in workloads:
             tenant.delete("Workload", workload.name)
-        wait_for("every task to end", lambda: all_say(_DELETED))
+        try:
+            wait_for("every task to end", lambda: all_say(_DELETED))
+        except SandboxError as error:
+            raise RuntimeError(f"{error}: {_missing_verdicts(home, airflow, run)}") from None
         warnings = airflow.components["triggerer"].log.read_text()
     logs = _trigger_logs(home)
     own = {each.plan.origin.map_index: each.name for each in workloads if each.plan.origin}
@@ -90,6 +95,14 @@ def is_own(log: str, workload: str) -> bool:
     events = [json.loads(line)["event"] for line in log.splitlines()]
     ours = [each for each in events if _WAITING in each or _DELETED in each]
     return len(set(ours)) == len(ours) and set(_WORKLOAD.findall(log)) == {workload}
+
+
+def _missing_verdicts(home: Path, airflow: Airflow, run: DagRun) -> str:
+    """Tells a trigger that never fired from one whose last line Airflow logged elsewhere."""
+    missing = sum(_DELETED not in log for log in _trigger_logs(home).values())
+    elsewhere = airflow.components["triggerer"].log.read_text().count(f"Failed ({_DELETED}")
+    states = dict(Counter(task.state for task in run.tasks().values()))
+    return f"{missing} logs lack it, the triggerer's own has {elsewhere}; the tasks are {states}"
 
 
 def _trigger_logs(home: Path) -> dict[int, str]:
