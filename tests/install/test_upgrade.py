@@ -17,6 +17,7 @@ from tests.support.tenant import Tenant, is_running
 RELEASES = {
     "format 1": "b6e8253ac0c4a8521b353b92810a59e70d9831f5",
     "shared runs": "f73feebdc41ff981ce4bd456896ba3e2a6e7c2cd",
+    "packed records": "67422bee27b2db4bd9864ac57d52929e6f6528ac",
 }
 
 DAG_FILE = Path(__file__).with_name("dags") / "upgrade.py"
