@@ -38,10 +38,10 @@ class Attempts:
         return results
 
     def rounds(
-        self, name: str, count: int, sides: Mapping[str, Callable[[], float]]
-    ) -> dict[str, list[float]]:
+        self, name: str, count: int, sides: Mapping[str, Callable[[], T]]
+    ) -> dict[str, list[T]]:
         """The sides take turns, so that a machine that slows down slows them alike."""
-        samples: dict[str, list[float]] = {side: [] for side in sides}
+        samples: dict[str, list[T]] = {side: [] for side in sides}
         for _ in range(count):
             for side, sample in self.each_side(name, sides).items():
                 samples[side].append(sample)

@@ -33,6 +33,7 @@ _STEPS: dict[str, dict[str, Callable[[Json], bool]]] = {
         "finished": lambda workload: holds(workload, "Finished"),
     },
     "Pod": {
+        "created": lambda pod: True,
         "ungated": lambda pod: not is_gated(pod),
         "scheduled": lambda pod: "nodeName" in pod["spec"],
         "exited": lambda pod: _has_exited(pod) and "-exec-" not in pod["metadata"]["name"],
@@ -67,8 +68,8 @@ class Observer:
         self._wait(f"{count} x {step} in {job}", lambda: len(jobs.get(job, ())) >= count)
         return list(jobs[job].values())[count - 1]
 
-    def between(self, first: str, second: str, job: str) -> float:
-        return self.when(second, job) - self.when(first, job)
+    def between(self, first: str, second: str, job: str, count: int = 1) -> float:
+        return self.when(second, job, count) - self.when(first, job, count)
 
     def nth(self, step: str, position: int) -> str:
         """The job that took the step after `position` others had. Waits."""
