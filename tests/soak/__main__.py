@@ -35,6 +35,8 @@ QUOTA = 40
 IN_FLIGHT = 32
 RUNS_PER_FAULT = 10
 RUNS_PER_DAG_RUN = 100
+LONGEST_RUN = 1800
+"""In seconds. A run that never ends must fail the soak, and not keep it waiting."""
 HARMS = (
     "wrong verdicts",
     "duplicate jobs",
@@ -90,15 +92,16 @@ class Soak:
                 with self._noting_errors():
                     self.faults.inject_next()
             if number == size - 1:
-                self.faults.calm()
+                with self._noting_errors():
+                    self.faults.calm()
 
         async def run(name, kind, cluster):
             with self._noting_errors():
-                await direct.run(cluster, name, kind)
+                await asyncio.wait_for(direct.run(cluster, name, kind), LONGEST_RUN)
 
         jobs = [partial(run, *each) for each in zip(names, kinds, strict=True)]
         asyncio.run(direct.run_all(jobs, after_start, IN_FLIGHT))
-        wait_for(scheduled.have_ended, timeout=1800, interval=3)
+        wait_for(scheduled.have_ended, timeout=LONGEST_RUN, interval=3)
         self._judge(direct, scheduled)
         self.memory.append(psutil.Process(self._witness.process.pid).memory_info().rss / 2**20)
         self.tenant.auditor.close()

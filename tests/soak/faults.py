@@ -9,7 +9,9 @@ from airflow_provider_kueue.lifecycle.cluster import ClusterCall
 from airflow_provider_kueue.lifecycle.run_actions import Action, act
 from airflow_provider_kueue.state.run import RunRef
 from tests.chaos.faults import Faults
+from tests.support.admin import holds
 from tests.support.auditor import RUN
+from tests.support.waiting import wait_for
 
 COMPONENTS = ("scheduler", "triggerer", "api-server", "scheduler:2", "triggerer:2")
 
@@ -28,15 +30,16 @@ class SoakFaults(Faults):
 
     def calm(self):
         """Undo what would keep runs from ending."""
-        while self._suspended:
-            self._act("resume", self._suspended.pop())
         if self._is_frozen:
             self.freeze_controller()
+        while self._suspended:
+            wait_for(lambda: self._resume(self._suspended[0]), timeout=300, interval=1)
+            self._suspended.pop(0)
 
     def inject_next(self):
         super().inject_next()
-        if len(self._suspended) > 1:
-            self._act("resume", self._suspended.pop(0))
+        if len(self._suspended) > 1 and self._resume(self._suspended[0]):
+            self._suspended.pop(0)
 
     def new_deck(self):
         actions = [self.cancel, self.suspend, self.change_priority, self.move]
@@ -68,6 +71,13 @@ class SoakFaults(Faults):
         self._is_frozen = not self._is_frozen
         self._witness.process.send_signal(signal.SIGSTOP if self._is_frozen else signal.SIGCONT)
         return self._is_frozen
+
+    def _resume(self, name):
+        """False if it must be tried again, as it is refused while the run's pods are stopping."""
+        if self._act("resume", name):
+            return True
+        workload = self._tenant.get("Workload", name)
+        return workload is None or holds(workload, "Finished")
 
     def _any_run(self):
         runs = {pod["metadata"]["labels"][RUN] for pod in self._tenant.pods()}
