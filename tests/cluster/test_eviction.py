@@ -1,8 +1,12 @@
 """Giving quota back when Kueue asks for it."""
 
+import time
+
 import pytest
 
+from airflow_provider_kueue.kube.objects import format_time
 from tests.support.admin import condition, holds
+from tests.support.auditor import uses_resources
 from tests.support.puppets import driver, make_exit, spawn, wait_until_running, workers
 from tests.support.tenant import is_gated, resource_groups
 from tests.support.waiting import wait_for
@@ -108,6 +112,42 @@ def test_an_eviction_that_found_no_runner_is_honoured_by_the_next(tenant, submit
 
     make_exit(tenant, f"{run.driver}-2", 0)
     assert run.finish().result["attempts"] == 2
+
+
+@pytest.mark.parametrize(
+    ("also", "reason"),
+    [([], "AdmissionLost"), ([("Evicted", "True", "Preempted")], "Preempted")],
+    ids=["pending", "pending after a preemption"],
+)
+def test_a_run_whose_admission_kueue_overwrites_stops_and_reruns(
+    tenant, submit, shape, also, reason
+):
+    """Kueue's scheduler writes without a resourceVersion, so an outdated status can land late."""
+    run = submit(driver(shape(on_term="exit 0")), workers(shape(), 1))
+    worker = spawn(tenant, run.name, "worker")
+    wait_until_running(tenant, worker)
+    tenant.auditor.excused |= {run.driver, worker}
+    tenant.change_queue(stopPolicy="Hold")
+    wait_for(lambda: not holds(tenant.get("ClusterQueue", tenant.cluster_queue), "Active"))
+
+    pending = [("QuotaReserved", "False", "Pending"), ("Admitted", "False", "NoReservation")]
+    now = {"message": "", "lastTransitionTime": format_time(time.time())}
+    conditions = [
+        {"type": kind, "status": status, "reason": why} | now
+        for kind, status, why in pending + also
+    ]
+    tenant.patch(
+        "Workload", run.name, "status", status={"admission": None, "conditions": conditions}
+    )
+
+    run.story.wait_for(f"Evicted ({reason})")
+    run.story.wait_for("Queued again for attempt 2")
+    assert not any(map(uses_resources, tenant.pods()))
+    tenant.change_queue(stopPolicy="None")
+    make_exit(tenant, f"{run.driver}-2", 0)
+    result = run.finish().result
+    assert (result["outcome"], result["attempts"]) == ("succeeded", 2)
+    tenant.wait_until_clean()
 
 
 def test_a_run_submitted_suspended_starts_when_it_is_activated(tenant, submit, shape):
